@@ -1,0 +1,1 @@
+"""Binaries that rerun the papers and measure the library."""

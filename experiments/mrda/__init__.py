@@ -1,0 +1,1 @@
+"""Morita et al. (2009) on the MRDA meetings."""

@@ -1,0 +1,9 @@
+"""Max-margin structured prediction with kernels, in JAX.
+
+The public names are those in `__init__.pyi`. Each is imported on first use, so that importing the
+package does not import JAX.
+"""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,46 @@
+"""Checks users' arguments on the host, since JAX would clamp or spread bad values silently."""
+
+import numbers
+from collections.abc import Collection
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+
+
+def is_concrete(value: Any) -> bool:
+    """Returns whether the host can see all of `value`, as it cannot under `jit` or `vmap`."""
+    return not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(value))
+
+
+def positive(name: str, value: Any, *, or_zero: bool = False, max_ndim: int = 0) -> Array:
+    """Returns `value` as a float array, or raises unless it is finite and positive."""
+    try:
+        array = jnp.asarray(value, float)
+    except (TypeError, ValueError):
+        raise TypeError(f"{name} must be a number, got {value!r}") from None
+    if array.ndim > max_ndim:
+        expected = "a number or a vector" if max_ndim else "one number"
+        raise ValueError(f"{name} must be {expected}, got shape {array.shape}")
+    if is_concrete(value):
+        known = np.asarray(value, array.dtype)
+        if not np.all(np.isfinite(known) & (known >= 0 if or_zero else known > 0)):
+            bound = "zero or more" if or_zero else "more than zero"
+            raise ValueError(f"{name} must be finite and {bound}, got {value}")
+    return array
+
+
+def whole(name: str, value: Any, *, least: int = 1) -> int:
+    """Returns `value` as an int, or raises unless it is a whole number of at least `least`."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}, got {value!r}")
+    return int(value)
+
+
+def one_of(name: str, value: str, choices: Collection[str]) -> str:
+    """Returns `value`, or raises unless it is one of `choices`."""
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, got {value!r}")
+    return value

@@ -1,0 +1,77 @@
+"""What a wrong output costs: the rho of Morita et al. (2009), section 6."""
+
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float, Scalar
+
+from structjax import checks
+from structjax.pytrees import pytree, static
+
+
+@pytree
+class Cost:
+    """A cost that depends on the weighted number of errors alone.
+
+    A structure says what an error is. Missing a gold label `i` weighs `miss_weight[i]`, and any
+    other error weighs 1.
+    """
+
+    scale: Scalar
+    miss_weight: Float[Array, "*labels"]
+    reduction: str = static()  # "sum", "mean" or "any".
+    root: bool = static()  # Whether the required margin is the root of the cost.
+
+    @property
+    def additive(self) -> bool:
+        """Whether the margin is a sum over the errors, so that it folds into the potentials."""
+        return self.reduction != "any" and not self.root
+
+    def margin(self, errors: Float[Array, "*outputs"], size: ArrayLike) -> Float[Array, "*outputs"]:
+        """Returns the margin required of an output with `errors` among its `size` elements."""
+        if self.reduction == "any":
+            cost = self.scale * (errors > 0)
+        else:
+            cost = self.scale * errors / (jnp.maximum(size, 1) if self.reduction == "mean" else 1)
+        return jnp.sqrt(cost) if self.root else cost
+
+
+def hamming_cost(*, scale: ArrayLike = 1.0, miss_weight: ArrayLike = 1.0) -> Cost:
+    """Returns `rho = s sum_i [y_i != gold_i] w_i`, with `w_i` as in `asymmetric_cost`."""
+    return _cost("sum", scale, miss_weight)
+
+
+def zero_one_cost(*, scale: ArrayLike = 1.0) -> Cost:
+    """Returns `rho = s [y != gold]`."""
+    return _cost("any", scale, 1.0)
+
+
+def average_cost(*, scale: ArrayLike = 1.0) -> Cost:
+    """Returns `rho = (s / m) sum_i [y_i != gold_i]` for `m` labels."""
+    return _cost("mean", scale, 1.0)
+
+
+def asymmetric_cost(*, scale: ArrayLike = 1.0, miss_weight: ArrayLike = 1.0) -> Cost:
+    """Returns `rho = (s / m) sum_i [y_i != gold_i] w_i`, where `w_i = j_i` if `gold_i`, else 1.
+
+    Args:
+      scale: The paper's `s`.
+      miss_weight: The paper's `j`: one number, or one for each label. Raise it for rare labels.
+    """
+    return _cost("mean", scale, miss_weight)
+
+
+def for_structure(cost: Cost | None, margin: str, num_labels: int) -> Cost:
+    """Checks a structure's `cost` (Hamming if None) and `margin`, and joins them."""
+    cost = hamming_cost() if cost is None else cost
+    if not isinstance(cost, Cost):
+        raise TypeError(f"cost must be built by a function such as hamming_cost(), got {cost!r}")
+    if cost.miss_weight.shape not in ((), (num_labels,)):
+        raise ValueError(
+            f"miss_weight must be one number or {num_labels}, got {len(cost.miss_weight)}"
+        )
+    root = checks.one_of("margin", margin, ("linear", "sqrt")) == "sqrt"
+    return Cost(cost.scale, jnp.broadcast_to(cost.miss_weight, num_labels), cost.reduction, root)
+
+
+def _cost(reduction: str, scale: ArrayLike, miss_weight: ArrayLike) -> Cost:
+    miss_weight = checks.positive("miss_weight", miss_weight, max_ndim=1)
+    return Cost(checks.positive("scale", scale), miss_weight, reduction, False)

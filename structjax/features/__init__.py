@@ -1,0 +1,1 @@
+"""Inputs, dense or sparse, as rows of features."""

@@ -1,0 +1,86 @@
+"""Dense rows of features."""
+
+from collections.abc import Callable
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int
+
+from structjax import xla
+from structjax.pytrees import pytree
+
+
+@pytree
+class DenseRows:
+    """A matrix with a row for each site. `SparseRows` has the same methods."""
+
+    values: Float[Array, "rows features"]
+    squared_norms: Float[Array, " rows"]
+
+    @staticmethod
+    def of(values: Float[Array, "rows features"]) -> "DenseRows":
+        """Wraps a matrix."""
+        return DenseRows(values, (values * values).sum(axis=1))
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @property
+    def num_features(self) -> int:
+        """The number of columns."""
+        return self.values.shape[1]
+
+    @property
+    def row_size(self) -> int:
+        """The most numbers that one row holds."""
+        return self.num_features
+
+    @property
+    def tile(self) -> int:
+        """How many rows to call `dot_with` on at a time: a power of two up to 256."""
+        return 256
+
+    def take(self, index: Int[Array, " taken"]) -> "DenseRows":
+        """Returns the rows at `index`."""
+        return DenseRows(xla.take(self.values, index), xla.take(self.squared_norms, index))
+
+    def to_dense(self) -> Float[Array, "rows features"]:
+        """Returns the rows as a matrix."""
+        return self.values
+
+    def matmul(self, matrix: Float[Array, "features width"]) -> Float[Array, "rows width"]:
+        """Returns `self @ matrix`."""
+        return xla.matmul(self.values, matrix)
+
+    def dot_with(self) -> Callable[["DenseRows"], Float[Array, "others rows"]]:
+        """Returns the function `others -> others @ self.T`."""
+        return lambda others: others.matmul(self.values.T)
+
+    def add_outer(
+        self, matrix: Float[Array, "features width"], change: Float[Array, "rows width"]
+    ) -> Float[Array, "features width"]:
+        """Returns `matrix + self.T @ change`."""
+        return matrix + xla.matmul(self.values.T, change)
+
+    def gram_times(self, change: Float[Array, "rows width"]) -> Float[Array, "rows width"]:
+        """Returns `self @ self.T @ change`."""
+        return self.matmul(xla.matmul(self.values.T, change))
+
+    def has_room(self, index: Int[Array, " new"], new: "DenseRows") -> Bool[Array, " new"]:
+        """Returns whether `write` can store each row of `new` at its `index`."""
+        return index < len(self)
+
+    def write(self, index: Int[Array, " new"], new: "DenseRows") -> "DenseRows":
+        """Returns these rows with `new` at `index`. An index past the end writes nothing."""
+        return DenseRows(
+            self.values.at[index].set(new.values, mode="drop"),
+            self.squared_norms.at[index].set(new.squared_norms, mode="drop"),
+        )
+
+    def blank(self, size: int) -> "DenseRows":
+        """Returns `size` empty rows with room for rows like these."""
+        return DenseRows(jnp.zeros((size, self.num_features)), jnp.zeros(size))
+
+    def to_host(self, count: int) -> np.ndarray:
+        """Returns the first `count` rows as a NumPy array."""
+        return np.asarray(self.values)[:count]

@@ -1,0 +1,146 @@
+"""Turns the inputs that users pass into rows of features, and checks them."""
+
+from typing import Any, TypeAlias
+
+import jax.numpy as jnp
+import numpy as np
+import scipy.sparse
+from jaxtyping import Array, ArrayLike, Float, Int
+
+from structjax import checks
+from structjax.features.dense import DenseRows
+from structjax.features.sparse import SparseRows
+from structjax.pytrees import pytree, static
+
+Rows: TypeAlias = DenseRows | SparseRows
+HostMatrix: TypeAlias = np.ndarray | scipy.sparse.csr_array
+
+
+@pytree
+class Sparse:
+    """Sparse inputs that `lax.scan` and `vmap` can walk over, like an array `[..., num_features]`.
+
+    Rows are padded to one size with zero values. A feature occurs at most once in a row.
+    """
+
+    features: Int[Array, "*batch size"]
+    values: Float[Array, "*batch size"]
+    num_features: int = static()
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of the dense array that this stands for."""
+        return (*self.values.shape[:-1], self.num_features)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, index: Any) -> "Sparse":
+        return Sparse(self.features[index], self.values[index], self.num_features)
+
+
+Input: TypeAlias = ArrayLike | Sparse
+
+
+def sparse(matrix: Any) -> Sparse:
+    """Returns a SciPy sparse matrix in the form that `lax.scan` and `vmap` need.
+
+    Every row is padded to the longest. `fit` and `predict` take the SciPy matrix itself, and pad
+    nothing.
+
+    >>> sparse(scipy.sparse.eye_array(3, 1000))[0].shape
+    (1000,)
+    """
+    rows = SparseRows.of(scipy.sparse.csr_array(checked_matrix(matrix)))
+    features, values = rows.entries()
+    return Sparse(features.T, values.T, rows.num_features)
+
+
+def example_rows(x: Input, *, one_site: bool, length: ArrayLike | None = None) -> Rows:
+    """Returns one example's rows, with those from `length` on cleared. Works under `jit`."""
+    if scipy.sparse.issparse(x):
+        raise TypeError("x is a SciPy matrix: convert it with structjax.sparse(x) first")
+    x = x if isinstance(x, Sparse) else jnp.asarray(x)
+    if len(x.shape) != (1 if one_site else 2):
+        expected = "[features]" if one_site else "[sites, features]"
+        raise ValueError(
+            f"x must be one example, of shape {expected}, got shape {x.shape}. "
+            "Use jax.vmap or lax.scan for several"
+        )
+    x = x[None] if one_site else x
+    values = jnp.asarray(x.values if isinstance(x, Sparse) else x, float)
+    if length is not None:
+        values = jnp.where((jnp.arange(len(values)) < length)[:, None], values, 0)
+    if isinstance(x, Sparse):
+        return SparseRows.of_padded(jnp.asarray(x.features), values, x.num_features)
+    return DenseRows.of(values)
+
+
+def matrix_rows(matrix: HostMatrix, *, blank: int = 0, row_size: int = 1) -> Rows:
+    """Moves a checked matrix to the device, followed by `blank` rows of at least `row_size`."""
+    if isinstance(matrix, np.ndarray):
+        return DenseRows.of(jnp.asarray(np.pad(matrix, ((0, blank), (0, 0))) if blank else matrix))
+    return SparseRows.of(matrix, blank=blank, row_size=row_size)
+
+
+def checked_matrix(x: Any) -> HostMatrix:
+    """Returns an array, SciPy matrix or `Sparse` as a finite float matrix on the host."""
+    if not checks.is_concrete(x):
+        raise TypeError("x is checked on the host, so it cannot be an argument of jit or vmap")
+    dtype = jnp.result_type(float)
+    if not isinstance(x, Sparse) and not scipy.sparse.issparse(x):
+        try:
+            x = np.asarray(x)
+            x = (
+                x
+                if x.dtype.kind == "c"
+                else x.astype(np.result_type(dtype, np.float32), copy=False)
+            )
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"x must be a matrix of numbers: {error}") from None
+    if len(x.shape) != 2 or x.shape[1] == 0:
+        raise ValueError(f"x must have shape [rows, features], got {x.shape}")
+    if isinstance(x, Sparse):
+        x = _to_scipy(x)
+    if x.dtype.kind == "c":
+        raise ValueError("x must be real, got complex numbers")
+    if scipy.sparse.issparse(x):
+        if x.shape[1] > np.iinfo(np.int32).max:
+            raise ValueError(f"x has {x.shape[1]:,} features, and the limit is 2^31 - 1")
+        x = scipy.sparse.csr_array(x, dtype=dtype)
+        if not x.has_canonical_format:
+            x = x.copy()  # The caller's matrix stays as it is.
+            x.sum_duplicates()
+    _check_finite(x)
+    return x
+
+
+def _check_finite(matrix: HostMatrix) -> None:
+    dense = isinstance(matrix, np.ndarray)
+    if not np.isfinite(matrix if dense else matrix.data).all():
+        entries = scipy.sparse.coo_array(matrix)
+        bad = np.flatnonzero(~np.isfinite(entries.data))[0]
+        raise ValueError(
+            f"x[{entries.row[bad]}, {entries.col[bad]}] is {entries.data[bad]} as {matrix.dtype}: "
+            "inputs must be finite"
+        )
+
+
+def _to_scipy(x: Sparse) -> scipy.sparse.csr_array:
+    values = np.asarray(x.values)
+    row, column = np.nonzero(values)
+    features = np.asarray(x.features)[row, column]
+    if (bad := np.flatnonzero((features < 0) | (features >= x.num_features))).size:
+        raise ValueError(
+            f"x[{row[bad[0]]}] has feature {features[bad[0]]}, outside 0 to {x.num_features - 1}"
+        )
+    return scipy.sparse.csr_array((values[row, column], (row, features)), shape=x.shape)
+
+
+def check_like(rows: Rows, known: Rows | None, num_features: int) -> None:
+    """Raises unless `rows` have a model's features, and are dense or sparse as `known` are."""
+    if rows.num_features != num_features:
+        raise ValueError(f"x has {rows.num_features} features, but the model has {num_features}")
+    if known is not None and type(rows) is not type(known):
+        kind = "sparse" if isinstance(known, SparseRows) else "dense"
+        raise ValueError(f"x must be {kind}, as the model's support rows are")

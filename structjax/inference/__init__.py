@@ -1,0 +1,1 @@
+"""Searches over outputs, as functions of plain arrays."""

@@ -1,0 +1,89 @@
+"""Exact search over all `2^m` label vectors.
+
+Every monomial is one over the first half of the labels times one over the second half. So the
+scores of all vectors form a matrix `A W B^T`, where `A` and `B` list the monomials' values on each
+half and `W` holds the weights. No table with a row for each whole vector is ever built.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from structjax import xla
+from structjax.inference.monomials import Monomials
+
+MAX_LABELS = 20
+
+_ROUNDING = 1e-6
+
+
+class _Halves(NamedTuple):
+    first: np.ndarray  # [2^a, a]: every setting of the first a labels.
+    second: np.ndarray  # [2^b, b]
+    first_values: np.ndarray  # [2^a, monomials of the first half]
+    second_values: np.ndarray  # [2^b, monomials of the second half]
+    columns: np.ndarray  # Where each product of the two has its weight; the width if nowhere.
+    crossing: int  # Past this many, monomials of the second half have no factor in the first.
+
+
+def enumerate_best(
+    monomials: Monomials,
+    weights: Float[Array, " width"],
+    prices: Float[Array, "labels 2"],
+    bonus: Callable[[Array], Array],
+) -> Int[Array, " labels"]:
+    """Returns `argmax_y <weights, monomials(y)> + bonus(sum_i prices[i, y_i])`."""
+    first, second, first_values, second_values, columns, crossing = _halves(monomials)
+    table = jnp.append(weights, 0)[columns]
+    mixed = xla.matmul(xla.matmul(first_values, table[:, :crossing]), second_values[:, :crossing].T)
+    scores = mixed + (second_values[:, crossing:] * table[0, crossing:]).sum(axis=1)
+
+    def price(half: np.ndarray, prices: Array) -> Array:
+        return jnp.where(half, prices[:, 1], prices[:, 0]).sum(axis=1)
+
+    split = first.shape[1]
+    scores += bonus(price(first, prices[:split])[:, None] + price(second, prices[split:]))
+    # Labels that have always gone together tie. The first output wins, whatever rounding says.
+    row_tops = scores.max(axis=1)
+    enough = row_tops.max() - _ROUNDING * abs(row_tops.max())
+    row = (row_tops >= enough).argmax()  # XLA vectorises max but not argmax, so this goes by rows.
+    column = (xla.take(scores, row) >= enough).argmax()
+    return jnp.concatenate([_bits(row, split), _bits(column, second.shape[1])]).astype(jnp.int32)
+
+
+def _bits(number: Array | np.ndarray, size: int) -> Array | np.ndarray:
+    return (number[..., None] >> np.arange(size)) & 1
+
+
+@functools.lru_cache(maxsize=16)
+def _halves(monomials: Monomials) -> _Halves:
+    split = monomials.num_labels // 2
+    factors = [
+        (tuple(i for i in member if i < split), tuple(i - split for i in member if i >= split))
+        for member in monomials.members
+    ]
+    crossing = dict.fromkeys([(), *(b for a, b in factors if a)])
+    in_first = _numbered([(), *(a for a, _ in factors)])
+    in_second = _numbered([*crossing, *(b for _, b in factors)])
+    columns = np.full((len(in_first), len(in_second)), len(factors))
+    for column, (a, b) in enumerate(factors):
+        columns[in_first[a], in_second[b]] = column
+
+    def settings(size: int) -> np.ndarray:
+        return np.asarray(_bits(np.arange(2**size), size), bool)
+
+    def values(half: np.ndarray, members: dict[tuple[int, ...], int]) -> np.ndarray:
+        return np.stack([half[:, list(m)].all(axis=1) for m in members], axis=1).astype(np.float32)
+
+    first, second = settings(split), settings(monomials.num_labels - split)
+    return _Halves(
+        first, second, values(first, in_first), values(second, in_second), columns, len(crossing)
+    )
+
+
+def _numbered(members: list[tuple[int, ...]]) -> dict[tuple[int, ...], int]:
+    return {member: number for number, member in enumerate(dict.fromkeys(members))}

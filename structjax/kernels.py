@@ -1,0 +1,101 @@
+"""Kernels between inputs."""
+
+import math
+from collections.abc import Callable
+from typing import Protocol, runtime_checkable
+
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, ArrayLike, Float, Scalar
+
+from structjax import checks
+from structjax.features.inputs import Rows
+from structjax.pytrees import pytree, static
+
+_DENSE_NUMBERS = 2**22  # How many numbers of input a user's kernel is given at a time.
+
+
+@runtime_checkable
+class Kernel(Protocol):
+    """A similarity between rows of features."""
+
+    def gram(self, a: Rows, b: Rows, dots: Float[Array, "a b"]) -> Float[Array, "a b"]:
+        """Returns the kernel between all rows of `a` and of `b`, given their dot products."""
+
+
+@pytree
+class PowerSeries:
+    """`k(x, x') = sum_n coefficients[n] (x.x')^n`."""
+
+    coefficients: Float[Array, " terms"]
+
+    def gram(self, a: Rows, b: Rows, dots: Float[Array, "a b"]) -> Float[Array, "a b"]:
+        """Returns the kernel between all rows of `a` and of `b`."""
+        value = self.coefficients[-1]
+        for power in reversed(range(len(self.coefficients) - 1)):
+            value = value * dots + self.coefficients[power]
+        return value
+
+
+@pytree
+class RBF:
+    """`k(x, x') = exp(-|x - x'|^2 / (2 bandwidth^2))`."""
+
+    bandwidth: Scalar
+
+    def gram(self, a: Rows, b: Rows, dots: Float[Array, "a b"]) -> Float[Array, "a b"]:
+        """Returns the kernel between all rows of `a` and of `b`."""
+        distances = jnp.maximum(a.squared_norms[:, None] + b.squared_norms - 2 * dots, 0)
+        return jnp.exp(distances * (-0.5 / self.bandwidth**2))
+
+
+@pytree
+class Function:
+    """A user's JAX function of two dense rows. Sparse rows are made dense a few at a time."""
+
+    function: Callable[[Array, Array], Scalar] = static()
+
+    def gram(self, a: Rows, b: Rows, dots: Float[Array, "a b"]) -> Float[Array, "a b"]:
+        """Returns the kernel between all rows of `a` and of `b`."""
+        pairs = max(1, _DENSE_NUMBERS // a.num_features)
+
+        def each(function: Callable[[Array], Array], rows: Rows, at_once: int) -> Array:
+            def call(index: Array) -> Array:
+                return function(rows.take(index[None]).to_dense()[0])
+
+            return lax.map(call, jnp.arange(len(rows)), batch_size=min(max(1, at_once), len(rows)))
+
+        values = each(lambda x: each(lambda z: self.function(x, z), b, pairs), a, pairs // len(b))
+        if values.shape != dots.shape:
+            raise ValueError(f"kernel must return one number, got shape {values.shape[2:]}")
+        return values.astype(dots.dtype)
+
+
+def polynomial(degree: int = 2, *, offset: ArrayLike = 1.0, scale: ArrayLike = 1.0) -> PowerSeries:
+    """Returns the input kernel `scale * (x.x' + offset)^degree`.
+
+    For the joint kernel of Morita et al. (2009), see `joint_polynomial`.
+    """
+    degree = checks.whole("degree", degree)
+    offset, scale = checks.positive("offset", offset, or_zero=True), checks.positive("scale", scale)
+    terms = [float(math.comb(degree, n)) * offset ** (degree - n) for n in range(degree + 1)]
+    return PowerSeries(scale * jnp.stack(terms))
+
+
+def rbf(bandwidth: ArrayLike = 1.0) -> RBF:
+    """Returns the input kernel `exp(-|x - x'|^2 / (2 bandwidth^2))`.
+
+    scikit-learn's `gamma` is `1 / (2 bandwidth^2)`.
+    """
+    return RBF(checks.positive("bandwidth", bandwidth))
+
+
+def as_kernel(kernel: Kernel | Callable[[Array, Array], Scalar]) -> Kernel:
+    """Returns a kernel as it is, and wraps a function of two rows."""
+    if isinstance(kernel, Kernel):
+        return kernel
+    if callable(kernel):
+        return Function(kernel)
+    raise TypeError(
+        f"kernel must be polynomial(...), rbf(...) or a function of two rows, got {kernel!r}"
+    )

@@ -1,0 +1,1 @@
+"""Rules for how far to step."""

@@ -1,0 +1,69 @@
+"""The Passive-Aggressive learners of Crammer et al. (2006), as Morita et al. (2009) use them.
+
+Each adds `tau D` to the model, where `D = Phi(x, gold) - Phi(x, rival)`. Morita et al. never give
+`tau`; the three steps here are those of Crammer et al.
+"""
+
+from collections.abc import Callable
+
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Scalar
+
+from structjax import checks
+from structjax.learners.rivals import RIVALS, violation
+from structjax.parts import Parts
+from structjax.protocols import Structure
+from structjax.pytrees import pytree, static
+
+
+@pytree
+class PassiveAggressive:
+    """The step `tau = min(limit, loss / (|D|^2 + damping))`, which covers all three learners."""
+
+    limit: Scalar
+    damping: Scalar
+    rival: str = static()
+
+    def step_size(self, loss: Scalar, squared_norm: Scalar) -> Scalar:
+        """Returns `tau`. Outputs with the same features cannot be separated, and get zero."""
+        separable = squared_norm > 0
+        tau = loss / jnp.where(separable, squared_norm + self.damping, 1)
+        return jnp.where(separable & (loss > 0), jnp.minimum(tau, self.limit), 0)
+
+    def step(
+        self,
+        structure: Structure,
+        potentials: Parts,
+        gold: Array,
+        respond: Callable[[Parts], Parts],
+    ) -> tuple[Parts, Scalar]:
+        """Returns the statistics to add to the model, and the hinge loss."""
+        loss, difference = violation(structure, potentials, gold, self.rival)
+        squared_norm = respond(difference).dot(difference)
+        # A kernel that overflows would otherwise make every step zero without a sign of it.
+        reported = jnp.where(jnp.isfinite(squared_norm), jnp.maximum(loss, 0), jnp.nan)
+        return difference * self.step_size(loss, squared_norm), reported
+
+
+def pa(*, rival: str = "max_loss") -> PassiveAggressive:
+    """Returns PA: `tau = loss / |D|^2`, after which the margin over the rival holds exactly.
+
+    Args:
+      rival: "max_loss" for the cost-augmented maximum, or "prediction" for the best output.
+    """
+    return _learner(jnp.inf, 0.0, rival)
+
+
+def pa1(C: ArrayLike = 1.0, *, rival: str = "max_loss") -> PassiveAggressive:
+    """Returns PA-I: `tau = min(C, loss / |D|^2)`. For `rival`, see `pa`."""
+    return _learner(checks.positive("C", C), 0.0, rival)
+
+
+def pa2(C: ArrayLike = 1.0, *, rival: str = "max_loss") -> PassiveAggressive:
+    """Returns PA-II: `tau = loss / (|D|^2 + 1 / (2 C))`. For `rival`, see `pa`."""
+    return _learner(jnp.inf, 0.5 / checks.positive("C", C), rival)
+
+
+def _learner(limit: ArrayLike, damping: ArrayLike, rival: str) -> PassiveAggressive:
+    rival = checks.one_of("rival", rival, RIVALS)
+    return PassiveAggressive(jnp.asarray(limit, float), jnp.asarray(damping, float), rival)

@@ -1,0 +1,67 @@
+"""The parts that an output is scored by: `F(x, y) = <potentials(x), statistics(y)>`."""
+
+import dataclasses
+
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, Scalar
+
+from structjax import xla
+from structjax.pytrees import pytree
+
+
+@dataclasses.dataclass(frozen=True)
+class Layout:
+    """The shape of a structure's parts.
+
+    Attributes:
+      groups: How many columns each group of a site's row has. Each group may have its own kernel.
+      shared: How many parts ignore the input.
+      one_site: Whether every example is one row of input with one output, as a label vector is.
+        Otherwise an example is a matrix with a row for each site, and its output is an integer
+        for each site, with -1 as padding.
+    """
+
+    groups: tuple[int, ...]
+    shared: int = 0
+    one_site: bool = True
+
+    @property
+    def width(self) -> int:
+        """The number of columns in a site's row."""
+        return sum(self.groups)
+
+
+@pytree
+class Parts:
+    """One example's potentials, an output's statistics, or a difference between two of those."""
+
+    sites: Float[Array, "sites width"]  # Rows from `length` on are zero.
+    shared: Float[Array, " shared"]
+    length: Int[Array, ""]
+
+    def __sub__(self, other: "Parts") -> "Parts":
+        return Parts(self.sites - other.sites, self.shared - other.shared, self.length)
+
+    def __mul__(self, factor: ArrayLike) -> "Parts":
+        return Parts(self.sites * factor, self.shared * factor, self.length)
+
+    def dot(self, other: "Parts") -> Scalar:
+        """Returns the inner product."""
+        return (self.sites * other.sites).sum() + (self.shared * other.shared).sum()
+
+
+def changed(change: Float[Array, "sites width"]) -> Bool[Array, " sites"]:
+    """Returns which sites have a row that is not all zero."""
+    return (change != 0).any(axis=1)
+
+
+def changed_sites(change: Float[Array, "sites width"]) -> tuple[Int[Array, " sites"], Scalar]:
+    """Returns the sites that `change` touches, in order, and how many they are.
+
+    Under `vmap` these are the sites touched anywhere in the batch, so that a grid of settings
+    shares its loops and its kernel values.
+    """
+    touched = xla.batch_max(changed(change))
+    if len(touched) == 1:
+        return jnp.zeros(1, int), touched.sum()
+    return jnp.flatnonzero(touched, size=len(touched)), touched.sum()

@@ -1,0 +1,127 @@
+"""The three axes of the library, which know nothing of each other and combine freely."""
+
+from collections.abc import Callable
+from typing import Any, Protocol, Self, runtime_checkable
+
+import numpy as np
+from jaxtyping import Array, Float, Int, Scalar
+
+from structjax.dataset import Block, Dataset
+from structjax.features.inputs import Rows
+from structjax.parts import Layout, Parts
+from structjax.weights import Weights
+
+
+@runtime_checkable
+class Structure(Protocol):
+    """A kind of output: its statistics, its cost, and how to search among outputs."""
+
+    @property
+    def layout(self) -> Layout:
+        """The shape of statistics and potentials."""
+
+    @property
+    def exact(self) -> bool:
+        """Whether the searches always find the maximum."""
+
+    def statistics(self, y: Array) -> Parts:
+        """Returns how often `y` uses each part."""
+
+    def margin(self, gold: Array, y: Array) -> Scalar:
+        """Returns by how much `gold` should outscore `y`: more than zero unless they are equal."""
+
+    def best(self, potentials: Parts) -> Array:
+        """Returns `argmax_y <potentials, statistics(y)>`."""
+
+    def most_violating(self, potentials: Parts, gold: Array) -> Array:
+        """Returns `argmax_y <potentials, statistics(y)> + margin(gold, y)`."""
+
+    def checked_outputs(self, y: Any, lengths: np.ndarray) -> np.ndarray:
+        """Returns packed outputs as integers on the host, or raises and names a wrong one."""
+
+
+class Scores(Protocol):
+    """What a scorer has learned: a function from a site's input to its row of potentials."""
+
+    @property
+    def dropped(self) -> Scalar:
+        """How many rows found no room."""
+
+    def averaged(self, seen: Scalar) -> Self:
+        """Returns the mean of the `seen` iterates so far."""
+
+    def potentials(self, x: Rows, length: Scalar) -> Float[Array, "sites width"]:
+        """Returns the potentials of the first `length` rows, and zero for the rest."""
+
+    def respond(
+        self, x: Rows, change: Float[Array, "sites width"], length: Scalar
+    ) -> Float[Array, "sites width"]:
+        """Returns by how much adding `change` at `x` would move the potentials of `x` itself.
+
+        Its inner product with another change is their inner product in feature space.
+        """
+
+    def add(self, x: Rows, step: Weights, slot: Scalar | None) -> Self:
+        """Adds a step at the rows `x`: all of it, or none of it with `dropped` raised."""
+
+    def open(self, data: Dataset) -> "Sweep":
+        """Returns the form of this function that trains fastest on `data`."""
+
+    def close(self, data: Dataset, sweep: Any) -> Self:
+        """Returns what a sweep has learned. If it did not start from zero, see `extended`."""
+
+    def extended(self, closed: Self) -> Self:
+        """Returns the whole function after a sweep that was opened from this one, on the host."""
+
+    def resized(self, capacity: int, row_size: int) -> Self:
+        """Returns the same function with room for `capacity` rows, on the host."""
+
+
+class Sweep(Protocol):
+    """`Scores` while they train on one data set, which visits every block once in each epoch."""
+
+    def enter(self, data: Dataset, block: Block) -> "BlockSweep":
+        """Prepares for the examples of one block."""
+
+
+class BlockSweep(Protocol):
+    """A `Sweep` within one block, which visits each of its examples once."""
+
+    def potentials(
+        self, data: Dataset, block: Block, sites: Int[Array, " sites"], length: Scalar
+    ) -> Float[Array, "sites width"]:
+        """Returns the potentials of the first `length` of `sites`, and zero for the rest."""
+
+    def add(self, data: Dataset, block: Block, sites: Int[Array, " sites"], step: Weights) -> Self:
+        """Adds a step at `sites`."""
+
+    def leave(self, data: Dataset, block: Block) -> Sweep:
+        """Does the work that `add` put off."""
+
+
+@runtime_checkable
+class Scorer(Protocol):
+    """A way to turn inputs into potentials."""
+
+    def init(self, groups: tuple[int, ...], x: Rows, capacity: int) -> Scores:
+        """Returns the zero function for rows like `x`."""
+
+    def prepare(self, data: Dataset) -> Any:
+        """Returns what its `Sweep` needs to find in `data.prepared`."""
+
+
+@runtime_checkable
+class Learner(Protocol):
+    """A rule for how to change the model after one example."""
+
+    def step(
+        self,
+        structure: Structure,
+        potentials: Parts,
+        gold: Array,
+        respond: Callable[[Parts], Parts],
+    ) -> tuple[Parts, Scalar]:
+        """Returns the statistics to add to the model at this example, and the hinge loss.
+
+        `respond(d).dot(e)` is the inner product of two differences in feature space.
+        """

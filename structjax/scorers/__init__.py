@@ -1,0 +1,1 @@
+"""Ways to turn inputs into potentials."""

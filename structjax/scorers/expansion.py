@@ -1,0 +1,98 @@
+"""Evaluates a kernel expansion: `potentials(x)[c] = sum_r k_c(support[r], x) weights[r, c]`."""
+
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jax.custom_batching import custom_vmap
+from jaxtyping import Array, Float, Int, Scalar
+
+from structjax import xla
+from structjax.features.inputs import Rows
+from structjax.features.sparse import SparseRows
+from structjax.kernels import Kernel
+from structjax.pytrees import pytree, static
+
+CHUNK = 512  # Support rows that are multiplied at a time, so that kernel values stay in cache.
+
+
+@pytree
+class GroupKernels:
+    """An input kernel for each group of columns."""
+
+    kernels: tuple[Kernel, ...]
+    groups: tuple[int, ...] = static()
+
+    def grams(self, a: Rows, b: Rows, dots: Float[Array, "a b"]) -> list[Float[Array, "a b"]]:
+        """Returns each group's kernel between `a` and `b`, given their dot products."""
+        return [kernel.gram(a, b, dots) for kernel in self.kernels]
+
+    def apply(
+        self, support: Rows, x: Rows, dots: Float[Array, "support sites"], weights: Array
+    ) -> Float[Array, "width sites"]:
+        """Returns the potentials that weighted `support` rows give `x`, transposed."""
+        columns = jnp.split(weights.T, list(itertools.accumulate(self.groups[:-1])))
+        return jnp.concatenate(list(map(xla.matmul, columns, self.grams(support, x, dots))))
+
+
+@pytree
+class Expansion:
+    """The terms from `first` to `stop` of a list of weighted rows, which wraps around."""
+
+    kernels: GroupKernels
+    inputs: Rows
+    rows: Int[Array, " terms"]  # Which row of `inputs` each term has.
+    weights: Float[Array, "terms width"]
+    first: Scalar | int
+    stop: Scalar
+
+    def __call__(self, x: Rows, length: Scalar) -> Float[Array, "sites width"]:
+        """Returns the potentials of the first `length` rows of `x`, and zero for the rest."""
+        return (_expand_sparse if isinstance(x, SparseRows) else _expand)(self, x, length)
+
+    def given_dots(self, x: Rows, dots: Callable[[Array], Array]) -> Float[Array, "sites width"]:
+        """Returns the potentials of `x`, where `dots(rows)` is `inputs[rows] @ x.T`."""
+        chunk = min(CHUNK, len(self.rows))
+
+        def add_chunk(i: Array, total: Array) -> Array:
+            terms = self.first + i * chunk + jnp.arange(chunk)
+            used, terms = terms < self.stop, terms % len(self.rows)
+            rows = xla.take(self.rows, terms)
+            weights = jnp.where(used[:, None], xla.take(self.weights, terms), 0)
+            return total + self.kernels.apply(self.inputs.take(rows), x, dots(rows), weights)
+
+        chunks = xla.batch_max(-((self.first - self.stop) // chunk))
+        return lax.fori_loop(0, chunks, add_chunk, jnp.zeros((self.weights.shape[1], len(x)))).T
+
+
+def _expand(expansion: Expansion, x: Rows, length: Scalar) -> Array:
+    def potentials(sites: Array) -> Array:
+        tile = x.take(sites)
+        dot: Callable[[Any], Array] = tile.dot_with()
+        return expansion.given_dots(tile, lambda rows: dot(expansion.inputs.take(rows)))
+
+    return xla.map_rows(potentials, len(x), length, chunk=x.tile)
+
+
+_expand_sparse = custom_vmap(_expand)
+
+
+@_expand_sparse.def_vmap
+def _expand_batch(size: int, batched: Any, *args: Any) -> tuple[Array, bool]:
+    """Treats a batch of inputs as more rows. Plain `vmap` would make every input dense at once."""
+    (expansion, x, length), (model_batched, x_batched, _) = args, batched
+    if any(jax.tree.leaves(model_batched)) or not all(jax.tree.leaves(x_batched)[:2]):
+        axes = jax.tree.map(lambda is_batched: 0 if is_batched else None, tuple(batched))
+        return jax.vmap(_expand, axes, axis_size=size)(*args), True
+    x = jax.tree.map(
+        lambda leaf, has_axis: leaf if has_axis else jnp.broadcast_to(leaf, (size, *leaf.shape)),
+        x,
+        x_batched,
+    )
+    rows = x.unbatch()
+    potentials = expansion(rows, jnp.asarray(len(rows))).reshape(*x.starts.shape, -1)
+    own = jnp.arange(x.starts.shape[1]) < length[..., None]
+    return jnp.where(own[..., None], potentials, 0), True

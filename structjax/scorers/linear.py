@@ -1,0 +1,108 @@
+"""Potentials from explicit weights: `potentials(x) = x W`."""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int, Scalar
+
+from structjax import xla
+from structjax.dataset import Block, Dataset
+from structjax.features.inputs import Rows, check_like
+from structjax.pytrees import pytree
+from structjax.weights import Weights
+
+
+@pytree
+class LinearScores:
+    """A weight for each feature and column."""
+
+    weights: Weights  # [features, width]
+
+    @property
+    def dropped(self) -> Scalar:
+        """Zero: weights never run out of room."""
+        return jnp.zeros((), jnp.int32)
+
+    def averaged(self, seen: Scalar) -> "LinearScores":
+        """Returns the mean of the `seen` iterates so far."""
+        return LinearScores(self.weights.averaged(seen))
+
+    def potentials(self, x: Rows, length: Scalar) -> Float[Array, "sites width"]:
+        """Returns `x W`."""
+        weights = self.weights.current
+        check_like(x, None, len(weights))
+        return xla.map_rows(lambda sites: x.take(sites).matmul(weights), len(x), length, chunk=256)
+
+    def respond(
+        self, x: Rows, change: Float[Array, "sites width"], length: Scalar
+    ) -> Float[Array, "sites width"]:
+        """Returns `x x^T change`."""
+        return x.squared_norms[:, None] * change if len(x) == 1 else x.gram_times(change)
+
+    def add(self, x: Rows, step: Weights, slot: Scalar | None) -> "LinearScores":
+        """Adds `x^T step` to the weights."""
+        return LinearScores(jax.tree.map(x.add_outer, self.weights, step))
+
+    def open(self, data: Dataset) -> "LinearSweep":
+        """Returns these weights, to be trained on `data`."""
+        check_like(data.inputs, None, len(self.weights.current))
+        return LinearSweep(self)
+
+    def close(self, data: Dataset, sweep: "LinearSweep") -> "LinearScores":
+        """Returns the trained weights."""
+        return sweep.scores
+
+    def extended(self, closed: "LinearScores") -> "LinearScores":
+        """Returns `closed`, which started from these weights."""
+        return closed
+
+    def resized(self, capacity: int, row_size: int) -> "LinearScores":
+        """Returns itself: weights need no room."""
+        return self
+
+
+@pytree
+class LinearSweep:
+    """Explicit weights are already the fastest form, so blocks make no difference to them."""
+
+    scores: LinearScores
+
+    def enter(self, data: Dataset, block: Block) -> "LinearSweep":
+        """Returns itself."""
+        return self
+
+    def potentials(
+        self, data: Dataset, block: Block, sites: Int[Array, " sites"], length: Scalar
+    ) -> Float[Array, "sites width"]:
+        """Returns the potentials of `sites`."""
+        return self.scores.potentials(data.inputs.take(sites), length)
+
+    def add(
+        self, data: Dataset, block: Block, sites: Int[Array, " sites"], step: Weights
+    ) -> "LinearSweep":
+        """Adds a step at `sites`."""
+        return LinearSweep(self.scores.add(data.inputs.take(sites), step, None))
+
+    def leave(self, data: Dataset, block: Block) -> "LinearSweep":
+        """Returns itself."""
+        return self
+
+
+@pytree
+class LinearScorer:
+    """See `linear_scorer`."""
+
+    def init(self, groups: tuple[int, ...], x: Rows, capacity: int) -> LinearScores:
+        """Returns zero weights."""
+        return LinearScores(Weights.zeros(x.num_features, sum(groups)))
+
+    def prepare(self, data: Dataset) -> None:
+        """Needs nothing."""
+
+
+def linear_scorer() -> LinearScorer:
+    """Returns the scorer with a weight for each feature and column: `potentials(x) = x W`.
+
+    It has no bias of its own: add a constant feature for one. With `label_vector(m, order=1)`, it
+    is the linear model of Morita et al. (2009), `F(x, y) = <w, Phi(y, x)>`.
+    """
+    return LinearScorer()

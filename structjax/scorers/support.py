@@ -1,0 +1,114 @@
+"""The support buffer: the rows and weights of a kernel model, in arrays of fixed capacity."""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import scipy.sparse
+from jaxtyping import Array, Int, Scalar
+
+from structjax.features.inputs import Rows, matrix_rows
+from structjax.parts import changed
+from structjax.pytrees import pytree
+from structjax.weights import Weights
+
+_NO_SLOT = -1
+
+
+@pytree
+class SupportBuffer:
+    """Support rows in a buffer of fixed capacity. Rows past `count` have no weight."""
+
+    inputs: Rows  # [capacity]
+    weights: Weights  # [capacity, width]
+    owners: Int[Array, "capacity 2"]  # The slot of the row's example, and its site in the example.
+    count: Int[Array, ""]
+    dropped: Int[Array, ""]  # Rows that found no room; the host grows the buffer or raises.
+
+    @staticmethod
+    def of(inputs: Rows, weights: Weights) -> "SupportBuffer":
+        """Returns the buffer of those `inputs` that have any weight."""
+        used = changed(weights.current) | changed(weights.lag)
+        order = jnp.argsort(~used)
+        return SupportBuffer(
+            inputs=inputs.take(order),
+            weights=jax.tree.map(lambda array: array[order], weights),
+            owners=jnp.full((len(used), 2), _NO_SLOT, jnp.int32),
+            count=used.sum(dtype=jnp.int32),
+            dropped=jnp.zeros((), jnp.int32),
+        )
+
+    @staticmethod
+    def empty(like: Rows, width: int, capacity: int) -> "SupportBuffer":
+        """Returns an empty buffer for rows like those given."""
+        owners = jnp.full((capacity, 2), _NO_SLOT, jnp.int32)
+        zero = jnp.zeros((), jnp.int32)
+        return SupportBuffer(
+            like.blank(capacity), Weights.zeros(capacity, width), owners, zero, zero
+        )
+
+    @property
+    def capacity(self) -> int:
+        """How many rows fit."""
+        return len(self.owners)
+
+    def add(self, x: Rows, step: Weights, slot: Scalar | None) -> "SupportBuffer":
+        """Adds each changed row of `step` into the row that `slot` owns, or else into a new one.
+
+        If the new rows do not all fit, nothing is added and `dropped` counts them.
+        """
+        sites, nowhere = jnp.arange(len(x), dtype=jnp.int32), self.capacity
+        owned = jnp.full(len(x), nowhere)
+        if slot is not None:
+            mine = (self.owners[:, 0] == slot) & (slot >= 0)
+            site = jnp.where(mine, self.owners[:, 1], len(x))
+            owned = owned.at[site].set(jnp.arange(self.capacity), mode="drop")
+        touched = changed(step.current)
+        new = touched & (owned == nowhere)
+        free = self.count + jnp.cumsum(new) - 1
+        fits = (~new | self.inputs.has_room(free, x)).all()  # type: ignore[arg-type]
+        appended = jnp.where(new & fits, free, nowhere)
+        rows = jnp.where(touched & fits, jnp.minimum(owned, appended), nowhere)
+        owner = jnp.full_like(sites, _NO_SLOT if slot is None else slot)
+        wanted = new.sum(dtype=jnp.int32)
+        return SupportBuffer(
+            inputs=self.inputs.write(appended, x),  # type: ignore[arg-type]
+            weights=jax.tree.map(lambda w, s: w.at[rows].add(s, mode="drop"), self.weights, step),
+            owners=self.owners.at[appended].set(jnp.stack([owner, sites], axis=1), mode="drop"),
+            count=self.count + wanted * fits,
+            dropped=self.dropped + wanted * ~fits,
+        )
+
+
+def joined(
+    buffers: list[SupportBuffer], capacity: int | None = None, row_size: int = 1
+) -> SupportBuffer:
+    """Returns one buffer with the used rows of all `buffers`, on the host.
+
+    Its capacity is by default the next round number, so that like models share compiled code.
+    Free sparse rows have room for `row_size` entries at least.
+    """
+    counts = [int(buffer.count) for buffer in buffers]
+    count = sum(counts)
+    if capacity is None:
+        unit = max(64, 2 ** (count.bit_length() - 4))
+        capacity = unit * (count // unit + 1)
+    if capacity < count:
+        raise ValueError(f"capacity must hold the model's {count} support rows, got {capacity}")
+
+    def join(*arrays: Array, fill: int = 0) -> Array:
+        used = np.concatenate([np.asarray(a)[:n] for a, n in zip(arrays, counts, strict=True)])
+        return jnp.asarray(np.pad(used, ((0, capacity - count), (0, 0)), constant_values=fill))
+
+    inputs = [buffer.inputs.to_host(n) for buffer, n in zip(buffers, counts, strict=True)]
+    stack = np.vstack if isinstance(inputs[0], np.ndarray) else scipy.sparse.vstack
+    row_size = max(row_size, *(buffer.inputs.row_size for buffer in buffers))
+    return dataclasses.replace(
+        buffers[0],
+        inputs=matrix_rows(stack(inputs), blank=capacity - count, row_size=row_size),
+        weights=jax.tree.map(join, *(buffer.weights for buffer in buffers)),
+        owners=join(*(buffer.owners for buffer in buffers), fill=_NO_SLOT),
+        count=jnp.asarray(count, jnp.int32),
+        dropped=jnp.zeros((), jnp.int32),
+    )

@@ -1,0 +1,146 @@
+"""Vectors of correlated binary labels (Morita et al. 2009)."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+import scipy.sparse
+from jaxtyping import Array, Float, Int, Scalar
+
+from structjax import checks, costs
+from structjax.inference import enumeration, local_search
+from structjax.inference.monomials import Monomials
+from structjax.parts import Layout, Parts
+from structjax.pytrees import pytree, static
+
+MAX_MONOMIALS = 2**17  # All pairs of 500 labels fit.
+
+
+@pytree
+class LabelVector:
+    """Outputs in `{0, 1}^m`, whose statistics are products of labels. See `label_vector`."""
+
+    cost: costs.Cost
+    monomials: Monomials = static()
+
+    @property
+    def layout(self) -> Layout:
+        """One site, with a group of columns for each order of monomial."""
+        return Layout(self.monomials.groups)
+
+    @property
+    def exact(self) -> bool:
+        """Whether the searches always find the maximum."""
+        return self._independent or self.monomials.num_labels <= enumeration.MAX_LABELS
+
+    @property
+    def _independent(self) -> bool:
+        return self.monomials.order == 1 and self.cost.additive
+
+    def statistics(self, y: Int[Array, " labels"]) -> Parts:
+        """Returns `(y_i)`, then `(y_i y_j)` for `i < j`, and so on."""
+        return Parts(self.monomials(self._checked(y))[None], jnp.zeros(0), jnp.asarray(1))
+
+    def margin(self, gold: Int[Array, " labels"], y: Int[Array, " labels"]) -> Scalar:
+        """Returns the cost `rho(gold, y)`, or its root."""
+        prices = self._prices(gold)
+        return self._margin(jnp.where(self._checked(y), prices[:, 1], prices[:, 0]).sum())
+
+    def best(self, potentials: Parts) -> Int[Array, " labels"]:
+        """Returns `argmax_y S(y, x)`."""
+        nothing = jnp.zeros(self.monomials.num_labels, jnp.int32)
+        if self.monomials.order == 1:
+            return (potentials.sites[0] > 0).astype(jnp.int32)
+        return self._search(potentials, jnp.zeros((len(nothing), 2)), jnp.zeros_like, nothing)
+
+    def most_violating(
+        self, potentials: Parts, gold: Int[Array, " labels"]
+    ) -> Int[Array, " labels"]:
+        """Returns `argmax_y S(y, x) + margin(gold, y)`: line 7 of the paper's Algorithm 2."""
+        prices = self._prices(gold)
+        if self._independent:
+            off, on = self._margin(prices.T)
+            return (potentials.sites[0] + on > off).astype(jnp.int32)
+        return self._search(potentials, prices, self._margin, jnp.asarray(gold))
+
+    def checked_outputs(self, y: Any, lengths: np.ndarray) -> np.ndarray:
+        """Returns a 0/1 matrix, dense or sparse, as integers."""
+        y = y.toarray() if scipy.sparse.issparse(y) else np.asarray(y)
+        if y.shape != (expected := (len(lengths), self.monomials.num_labels)):
+            raise ValueError(f"y must have shape [examples, labels] = {expected}, got {y.shape}")
+        if (wrong := np.argwhere((y != 0) & (y != 1))).size:
+            row, label = wrong[0]
+            raise ValueError(f"y[{row}, {label}] is {y.item(row, label)!r}: labels must be 0 or 1")
+        return y.astype(np.int32)
+
+    def _search(
+        self, potentials: Parts, prices: Array, bonus: Callable[[Array], Array], hint: Array
+    ) -> Array:
+        problem = (self.monomials, potentials.sites[0], prices, bonus)
+        if self.monomials.num_labels <= enumeration.MAX_LABELS:
+            return enumeration.enumerate_best(*problem)
+        alone = potentials.sites[0, : len(hint)] > 0
+        return local_search.climb_best(*problem, jnp.stack([hint, alone]))
+
+    def _prices(self, gold: Array) -> Float[Array, "labels 2"]:
+        """Returns the weight of the error, if any, in setting each label to 0 and to 1."""
+        gold = self._checked(gold)
+        return jnp.stack([gold * self.cost.miss_weight, 1.0 - gold], axis=1)
+
+    def _margin(self, errors: Array) -> Array:
+        return self.cost.margin(errors, self.monomials.num_labels)
+
+    def _checked(self, y: Any) -> Array:
+        y = jnp.asarray(y, float)
+        if y.shape != (self.monomials.num_labels,):
+            raise ValueError(f"y must hold {self.monomials.num_labels} labels, got shape {y.shape}")
+        return y
+
+
+def label_vector(
+    num_labels: int,
+    *,
+    order: int = 2,
+    pairs: Iterable[tuple[int, int]] | None = None,
+    cost: costs.Cost | None = None,
+    margin: str = "linear",
+) -> LabelVector:
+    """Returns the structure of `num_labels` binary labels that are predicted together.
+
+    Search is exact up to 20 labels. Past that it is local, and `exact` is False, unless the labels
+    are independent (`order=1`, a linear margin, and any cost but the 0/1 cost).
+
+    Args:
+      num_labels: The length of an output.
+      order: How many labels a part may join: 1 scores each label alone, and 2 adds pairs.
+      pairs: With `order=2`, the pairs of labels to keep. All of them by default.
+      cost: What a wrong output costs. `hamming_cost()` by default.
+      margin: "linear" if the gold output must win by the cost, as in the paper's Algorithm 2;
+        "sqrt" if by its root, as in the paper's section 3.
+
+    >>> label_vector(3).statistics(jnp.array([1, 0, 1])).sites
+    Array([[1., 0., 1., 0., 1., 0.]], dtype=float32)
+    """
+    num_labels, order = checks.whole("num_labels", num_labels), checks.whole("order", order)
+    if pairs is None:
+        monomials = Monomials(num_labels, min(order, num_labels))
+    elif order != 2:
+        raise ValueError(f"pairs needs order=2, got order={order}")
+    elif kept := tuple(sorted({_checked_pair(pair, num_labels) for pair in pairs})):
+        monomials = Monomials(num_labels, 2, kept)
+    else:
+        monomials = Monomials(num_labels, 1)
+    if (width := sum(monomials.groups)) > MAX_MONOMIALS:
+        raise ValueError(
+            f"{num_labels} labels at order {order} have {width:,} products, and the limit is "
+            f"{MAX_MONOMIALS:,}. Lower the order or degree, or choose some pairs"
+        )
+    return LabelVector(costs.for_structure(cost, margin, num_labels), monomials)
+
+
+def _checked_pair(pair: tuple[int, int], num_labels: int) -> tuple[int, int]:
+    labels = sorted(checks.whole("a label in pairs", label, least=0) for label in pair)
+    if len(labels) != 2 or not labels[0] < labels[1] < num_labels:
+        raise ValueError(f"pairs must join two labels from 0 to {num_labels - 1}, got {pair}")
+    return labels[0], labels[1]

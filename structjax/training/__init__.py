@@ -1,0 +1,1 @@
+"""Joins a structure, a scorer and a learner, and runs them over data."""

@@ -1,0 +1,41 @@
+"""Small data sets, and short ways to run a trainer."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import scipy.sparse
+
+import structjax as sj
+from structjax.training import epoch
+
+
+def label_data(size, *, features=6, labels=3, density=1.0, seed=0):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(size, features)) * (rng.random((size, features)) < density)
+    x = np.float32(x / np.sqrt(features * density))
+    noisy = x @ rng.normal(size=(features, labels)) + 0.3 * rng.normal(size=(size, labels))
+    return x, np.int32(noisy > 0)
+
+
+def walkable(x):
+    return sj.sparse(x) if scipy.sparse.issparse(x) else jnp.asarray(x)
+
+
+def potentials(trainer, state, x):
+    return np.asarray(jax.vmap(trainer.potentials, (None, 0))(state, walkable(x)).sites[:, 0])
+
+
+def visiting_order(data, seed, epochs):
+    """The user's numbers of the examples, in the order that `fit` visits them."""
+    visits, firsts = [], np.asarray(data.firsts)
+    for number in range(epochs):
+        order = epoch.epoch_order(data, jax.random.key(seed), number)
+        examples = np.asarray(data.origins)[np.asarray(order.examples)]
+        visits += [examples[firsts[b] : firsts[b + 1]] for b in np.asarray(order.blocks)]
+    return np.concatenate(visits)
+
+
+def assert_close(actual, expected, tolerance=1e-4):
+    scale = np.abs(expected).max()
+    assert scale > 0
+    np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance * scale)

@@ -1,0 +1,21 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn import metrics
+
+import structjax as sj
+
+
+@given(seed=st.integers(0, 10**6), density=st.sampled_from([0.0, 0.1, 0.5]))
+def test_label_scores_equal_scikit_learns(seed, density):
+    gold, predicted = np.random.default_rng(seed).random((2, 12, 4)) < density
+    assert sj.label_scores(gold, predicted) == pytest.approx(
+        {
+            "examples": 12,
+            "hamming_loss": metrics.hamming_loss(gold, predicted),
+            "exact_match": metrics.accuracy_score(gold, predicted),
+            "micro_f1": metrics.f1_score(gold, predicted, average="micro", zero_division=0),
+            "macro_f1": metrics.f1_score(gold, predicted, average="macro", zero_division=0),
+        }
+    )
