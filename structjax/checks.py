@@ -44,3 +44,12 @@ def one_of(name: str, value: str, choices: Collection[str]) -> str:
     if value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, got {value!r}")
     return value
+
+
+def within(name: str, value: Any, low: int, high: int) -> Array:
+    """Returns `value` as an array, or raises if the host sees a number outside `low` to `high`."""
+    if is_concrete(value):
+        known = np.asarray(value)
+        for outside in np.extract((known < low) | (known > high), known)[:1]:
+            raise ValueError(f"{name} must be from {low} to {high}, got {outside}")
+    return jnp.asarray(value)

@@ -11,6 +11,7 @@ from structjax.features.inputs import HostMatrix, Rows, matrix_rows
 from structjax.pytrees import pytree, static
 
 BLOCK = 256  # Sites in a block of short examples.
+_WORTH_A_SIZE = 2000  # With fewer examples, compiling one more size costs more than padding.
 
 
 class Block(NamedTuple):
@@ -38,7 +39,7 @@ class Block(NamedTuple):
 class Dataset:
     """Examples without padding. `Trainer.pack` builds one."""
 
-    inputs: Rows  # [sites]
+    inputs: Rows  # [sites], the last of them blank so that every padded example fits.
     outputs: Int[Array, "sites ..."]
     starts: Int[Array, " examples+1"]  # Each example's first site.
     firsts: Int[Array, " blocks+1"]  # Each block's first example.
@@ -46,9 +47,16 @@ class Dataset:
     origins: Int[Array, " examples"]  # Where each example stood in the user's data.
     prepared: Any  # What the scorer has computed from the inputs.
     sizes: tuple[int, ...] = static()  # The distinct block sizes, ascending.
+    one_site: bool = static()  # As in `Layout`.
 
     def __len__(self) -> int:
         return len(self.origins)
+
+    @property
+    def user_starts(self) -> Int[Array, " examples+1"]:
+        """Each example's first site in the user's data."""
+        lengths = jnp.zeros_like(self.starts).at[1 + self.origins].set(jnp.diff(self.starts))
+        return lengths.cumsum()
 
     def block(self, number: Scalar, size: int) -> Block:
         """Returns a block, given the size of its examples."""
@@ -57,21 +65,37 @@ class Dataset:
         return Block(number, first, stop, start, xla.take(self.starts, stop) - start, size)
 
 
-def pack(x: HostMatrix, y: np.ndarray, lengths: np.ndarray, *, shuffle: bool) -> Dataset:
+def pack(
+    x: HostMatrix, y: np.ndarray, lengths: np.ndarray, *, one_site: bool, shuffle: bool
+) -> Dataset:
     """Lays checked examples out in blocks, which are random samples if `shuffle` is set."""
     origins = np.arange(len(lengths))
     if shuffle:
         origins = np.random.default_rng(0).permutation(origins)
-        sites = spans((lengths.cumsum() - lengths)[origins], lengths[origins])
+        origins = origins[np.argsort(padded_sizes(lengths)[origins], kind="stable")]
+        sites = _ranges((lengths.cumsum() - lengths)[origins], lengths[origins])
         x, y, lengths = x[sites], y[sites], lengths[origins]
-    firsts, sizes = _blocks(lengths), padded_sizes(lengths)
-    block_sizes = sizes[firsts[:-1]]
-    arrays = y, np.append(0, lengths.cumsum()), firsts, block_sizes, origins
-    on_device = (jnp.asarray(array.astype(np.int32)) for array in arrays)
-    return Dataset(matrix_rows(x), *on_device, None, tuple(np.unique(block_sizes).tolist()))  # type: ignore[call-arg,arg-type]
+    firsts = _blocks(lengths)
+    block_sizes = np.maximum.reduceat(padded_sizes(lengths), firsts[:-1])
+    spare = int(block_sizes.max()) - 1
+
+    def indices(array: np.ndarray) -> Array:
+        return jnp.asarray(array.astype(np.int32))
+
+    return Dataset(
+        inputs=matrix_rows(x, blank=spare),
+        outputs=indices(np.concatenate([y, np.zeros_like(y, shape=(spare, *y.shape[1:]))])),
+        starts=indices(np.append(0, lengths.cumsum())),
+        firsts=indices(firsts),
+        block_sizes=indices(block_sizes),
+        origins=indices(origins),
+        prepared=None,
+        sizes=tuple(np.unique(block_sizes).tolist()),
+        one_site=one_site,
+    )
 
 
-def spans(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+def _ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     """Returns the ranges from each start, of each length, joined."""
     return np.repeat(starts - (lengths.cumsum() - lengths), lengths) + np.arange(lengths.sum())
 
@@ -79,13 +103,16 @@ def spans(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
 def padded_sizes(lengths: np.ndarray) -> np.ndarray:
     """Returns how many sites to pad each example to.
 
-    Each size is compiled on its own, so there are few: one for all examples that fit in a block,
-    then steps of 8 times. A very long example thus costs the short ones nothing.
+    Each size is compiled on its own, so there are few: one for nine in ten examples, one for the
+    others that fit in a block, then steps of 8 times. A long example costs the short ones nothing.
     """
     powers = 2 ** np.ceil(np.log2(np.maximum(lengths, 1))).astype(int)
-    steps = np.ceil(np.log2(powers / BLOCK) / 3).clip(0).astype(int)
-    short = powers[powers <= BLOCK].max(initial=1)
-    return np.where(steps == 0, short, np.minimum(BLOCK * 8**steps, powers.max()))
+    short = powers[powers <= BLOCK]
+    sizes = {*(BLOCK * 8**steps for steps in range(1, 9)), short.max(initial=1)}
+    if len(short) >= _WORTH_A_SIZE:
+        sizes.add(np.quantile(short, 0.9, method="higher"))
+    ladder = np.sort(np.minimum([*sizes], powers.max(initial=1)))
+    return ladder[ladder.searchsorted(powers)]
 
 
 def _blocks(lengths: np.ndarray) -> np.ndarray:

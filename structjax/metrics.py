@@ -1,7 +1,13 @@
 """Scores predictions against gold outputs, on the host."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
+
+from structjax.data import spans
+from structjax.data.sequences import checked_sequences
 
 
 def f1(hits: ArrayLike, gold: ArrayLike, predicted: ArrayLike) -> np.ndarray:
@@ -32,3 +38,26 @@ def label_scores(gold: ArrayLike, predicted: ArrayLike) -> dict[str, float]:
         "micro_f1": float(f1(*counts.sum(axis=1))),
         "macro_f1": float(f1(*counts).mean()),
     }
+
+
+def sequence_scores(gold: Sequence[Sequence[Any]], predicted: Sequence[Sequence[Any]]) -> dict[str, float]:
+    """Returns the token accuracy of lists of tags, and `span_f1` if they mark spans.
+
+    A span counts if its ends and its label are right, as in the CoNLL scorer and in seqeval.
+
+    >>> sequence_scores([["B-PER", "I-PER", "B-LOC"]], [["B-PER", "O", "B-LOC"]])["span_f1"]
+    0.5
+    """
+    gold = checked_sequences(gold, "gold")
+    predicted = checked_sequences(predicted, "predicted tags", [len(tags) for tags in gold])
+    right = [a == b for pair in zip(gold, predicted, strict=True) for a, b in zip(*pair, strict=True)]
+    if not right:
+        raise ValueError("gold has no token to score")
+    scores = {"sequences": len(gold), "tokens": len(right), "token_accuracy": float(np.mean(right))}
+    if spans.detect_scheme([*gold, *predicted]) or not set().union(*gold, *predicted) - {spans.OUTSIDE}:
+        true, found = (
+            {(index, span) for index, tags in enumerate(side) for span in spans.read_spans(tags)}
+            for side in (gold, predicted)
+        )
+        scores["span_f1"] = float(f1(len(true & found), len(true), len(found)))
+    return scores

@@ -5,7 +5,7 @@ import dataclasses
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, Scalar
 
-from structjax import xla
+from structjax import loops, xla
 from structjax.pytrees import pytree
 
 
@@ -39,6 +39,9 @@ class Parts:
     shared: Float[Array, " shared"]
     length: Int[Array, ""]
 
+    def __add__(self, other: "Parts") -> "Parts":
+        return Parts(self.sites + other.sites, self.shared + other.shared, self.length)
+
     def __sub__(self, other: "Parts") -> "Parts":
         return Parts(self.sites - other.sites, self.shared - other.shared, self.length)
 
@@ -63,5 +66,12 @@ def changed_sites(change: Float[Array, "sites width"]) -> tuple[Int[Array, " sit
     """
     touched = xla.batch_max(changed(change))
     if len(touched) == 1:
-        return jnp.zeros(1, int), touched.sum()
-    return jnp.flatnonzero(touched, size=len(touched)), touched.sum()
+        return jnp.zeros(1, jnp.int32), touched.sum()
+
+    def note(site: Scalar, carry: tuple[Array, Scalar]) -> tuple[Array, Scalar]:
+        sites, count = carry
+        return xla.put(sites, count, site), count + xla.take(touched, site)
+
+    # `jnp.flatnonzero` would need a scatter, which keeps the loop around it from being one call.
+    start = jnp.zeros(len(touched), jnp.int32), jnp.zeros((), jnp.int32)
+    return loops.loop(jnp.where(touched, 1 + jnp.arange(len(touched)), 0).max(), note, start)

@@ -1,7 +1,7 @@
 """The three axes of the library, which know nothing of each other and combine freely."""
 
 from collections.abc import Callable
-from typing import Any, Protocol, Self, runtime_checkable
+from typing import Any, NamedTuple, Protocol, Self, TypeAlias, runtime_checkable
 
 import numpy as np
 from jaxtyping import Array, Float, Int, Scalar
@@ -43,26 +43,22 @@ class Structure(Protocol):
 class Scores(Protocol):
     """What a scorer has learned: a function from a site's input to its row of potentials."""
 
-    @property
-    def dropped(self) -> Scalar:
-        """How many rows found no room."""
-
     def averaged(self, seen: Scalar) -> Self:
         """Returns the mean of the `seen` iterates so far."""
 
     def potentials(self, x: Rows, length: Scalar) -> Float[Array, "sites width"]:
         """Returns the potentials of the first `length` rows, and zero for the rest."""
 
-    def respond(
-        self, x: Rows, change: Float[Array, "sites width"], length: Scalar
+    def respond(self, x: Rows, change: Parts, at: Float[Array, "sites any"]
     ) -> Float[Array, "sites width"]:
         """Returns by how much adding `change` at `x` would move the potentials of `x` itself.
 
-        Its inner product with another change is their inner product in feature space.
+        Its inner product with another change is their inner product in feature space. Only the rows
+        where `at` is not all zero need be right.
         """
 
-    def add(self, x: Rows, step: Weights, slot: Scalar | None) -> Self:
-        """Adds a step at the rows `x`: all of it, or none of it with `dropped` raised."""
+    def add(self, x: Rows, step: Weights, slot: Scalar | None) -> tuple[Self, TypeAlias, Scalar]:
+        """Adds a step at the rows `x`, all of it or none. Returns how many found no room, too."""
 
     def open(self, data: Dataset) -> "Sweep":
         """Returns the form of this function that trains fastest on `data`."""
@@ -88,12 +84,17 @@ class BlockSweep(Protocol):
     """A `Sweep` within one block, which visits each of its examples once."""
 
     def potentials(
-        self, data: Dataset, block: Block, sites: Int[Array, " sites"], length: Scalar
+        self, data: Dataset, block: Block, start: Scalar, length: Scalar
     ) -> Float[Array, "sites width"]:
-        """Returns the potentials of the first `length` of `sites`, and zero for the rest."""
+        """Returns the potentials of the example whose first site is `start`."""
 
-    def add(self, data: Dataset, block: Block, sites: Int[Array, " sites"], step: Weights) -> Self:
-        """Adds a step at `sites`."""
+    def respond(
+        self, data: Dataset, block: Block, start: Scalar, change: Parts, at: Array
+    ) -> Float[Array, "sites width"]:
+        """As `Scores.respond`, for the example whose first site is `start`."""
+
+    def add(self, data: Dataset, block: Block, start: Scalar, step: Weights) -> Self:
+        """Adds a step at that example."""
 
     def leave(self, data: Dataset, block: Block) -> Sweep:
         """Does the work that `add` put off."""
@@ -110,18 +111,49 @@ class Scorer(Protocol):
         """Returns what its `Sweep` needs to find in `data.prepared`."""
 
 
+Respond: TypeAlias = Callable[[Parts, Array], Parts]
+
+
+class Memory(NamedTuple):
+    """What a learner keeps of one example between visits. All zeros before the first."""
+
+    example: Any
+    sites: Any  # Its leaves have a row for each site.
+
+
 @runtime_checkable
 class Learner(Protocol):
     """A rule for how to change the model after one example."""
+
+    def init(self, structure: Structure, gold: Array) -> Memory | None:
+        """Returns its memory of an example that it has not seen, or None if it keeps none."""
 
     def step(
         self,
         structure: Structure,
         potentials: Parts,
         gold: Array,
-        respond: Callable[[Parts], Parts],
-    ) -> tuple[Parts, Scalar]:
-        """Returns the statistics to add to the model at this example, and the hinge loss.
+        respond: Respond,
+        memory: Any,
+    ) -> tuple[Parts, Scalar, Memory | None]:
+        """Returns the statistics to add to the model, the hinge loss, and its new memory.
 
-        `respond(d).dot(e)` is the inner product of two differences in feature space.
+        `respond(d, e.sites).dot(e)` is the inner product of two differences in feature space.
         """
+
+
+class Terms(NamedTuple):
+    """What one example contributes to a primal and its dual."""
+
+    squared_norm: Scalar  # Over all examples, this adds up to |w|^2.
+    gain: Scalar  # To the dual, apart from its term -|w|^2 / 2.
+    penalty: Scalar  # To the primal, apart from its term |w|^2 / 2.
+    scale: Scalar  # The multiple of w that meets its constraints: 1 where there is slack.
+
+
+@runtime_checkable
+class DualLearner(Learner, Protocol):
+    """A learner that solves an optimisation problem, and can say how near it is."""
+
+    def measure(self, structure: Structure, potentials: Parts, gold: Array, memory: Any) -> Terms:
+        """Returns one example's terms, without changing the model."""

@@ -1,10 +1,8 @@
 """Array operations written the way that XLA runs them fast and exactly."""
 
 import functools
-from collections.abc import Callable
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import lax
 from jax.custom_batching import custom_vmap
@@ -14,17 +12,30 @@ from jaxtyping import Array, ArrayLike
 matmul = functools.partial(jnp.matmul, precision=lax.Precision.HIGHEST)
 
 
-def take(array: Array, index: ArrayLike) -> Array:
-    """Returns `array[index]`, with indices past the end clamped to it."""
-    if jnp.ndim(index) == 0:
-        return lax.dynamic_index_in_dim(array, index, keepdims=False, allow_negative_indices=False)  # type: ignore[arg-type]
-    return array.at[index].get(mode="clip", wrap_negative_indices=False)
+def take(array: Array, index: ArrayLike, *, axis: int = 0) -> Array:
+    """Returns `array[index]` along an axis, with indices out of range clamped."""
+    index = jnp.asarray(index)
+    if index.size != 1:
+        return jnp.take(array, index, axis, mode="clip")
+    # XLA spreads a gather from a large array over threads, however little it gathers.
+    row = window(array, index.reshape(()), 1, axis=axis)
+    return row.reshape(*array.shape[:axis], *index.shape, *array.shape[axis + 1 :])
+
+
+def window(array: Array, start: ArrayLike, size: int, *, axis: int = 0) -> Array:
+    """Returns `array[start : start + size]` along an axis. The range must lie within it."""
+    return lax.dynamic_slice_in_dim(array, start, size, axis, allow_negative_indices=False)
 
 
 def put(array: Array, index: ArrayLike, row: ArrayLike) -> Array:
     """Returns `array` with one row replaced. `index` must be in range."""
     row = jnp.asarray(row, array.dtype)
     return lax.dynamic_update_index_in_dim(array, row, index, 0, allow_negative_indices=False)
+
+
+def add_at(array: Array, index: ArrayLike, row: ArrayLike) -> Array:
+    """Returns `array` with `row` added to one of its rows. An index past the end is clamped."""
+    return put(array, index, take(array, index) + row)
 
 
 @custom_vmap
@@ -42,25 +53,3 @@ def _batch_max_rule(size: int, batched: Any, value: Array) -> tuple[Array, bool]
     return batch_max(value.max(axis=0)), False
 
 
-def map_rows(
-    function: Callable[[Array], Array], size: int, length: ArrayLike, *, chunk: int
-) -> Array:
-    """Returns `function(arange(size))`, computed `chunk` rows at a time.
-
-    Rows from `length` on are zero, and whole chunks of them cost nothing.
-    """
-    if size <= chunk:
-        result = function(jnp.arange(size))
-    else:
-
-        def fill(i: Array, result: Array) -> Array:
-            start = jnp.minimum(i * chunk, size - chunk)
-            rows = function(start + jnp.arange(chunk))
-            return lax.dynamic_update_slice_in_dim(
-                result, rows, start, 0, allow_negative_indices=False
-            )
-
-        like = jax.eval_shape(function, jnp.arange(chunk))
-        chunks = batch_max(-(-jnp.asarray(length) // chunk))
-        result = lax.fori_loop(0, chunks, fill, jnp.zeros((size, *like.shape[1:]), like.dtype))
-    return jnp.where((jnp.arange(size) < length)[:, None], result, 0)

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse
 
 import structjax as sj
-from structjax.training import epoch
+from structjax.training.blocks import epoch_order
 
 
 def label_data(size, *, features=6, labels=3, density=1.0, seed=0):
@@ -29,7 +29,7 @@ def visiting_order(data, seed, epochs):
     """The user's numbers of the examples, in the order that `fit` visits them."""
     visits, firsts = [], np.asarray(data.firsts)
     for number in range(epochs):
-        order = epoch.epoch_order(data, jax.random.key(seed), number)
+        order = epoch_order(data, jax.random.key(seed), number)
         examples = np.asarray(data.origins)[np.asarray(order.examples)]
         visits += [examples[firsts[b] : firsts[b + 1]] for b in np.asarray(order.blocks)]
     return np.concatenate(visits)

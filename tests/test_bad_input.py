@@ -6,8 +6,8 @@ import scipy.sparse
 import structjax as sj
 
 X, Y = np.float32([[1, 0], [0, 1], [1, 1]]), np.array([[1, 0], [0, 1], [1, 1]])
-TRAINER = sj.online(*sj.joint_polynomial(2), sj.pa1())
-LINEAR = sj.online(sj.label_vector(2), sj.linear_scorer(), sj.pa1())
+TRAINER = sj.trainer(*sj.joint_polynomial(2), sj.pa1())
+LINEAR = sj.trainer(sj.label_vector(2), sj.linear_scorer(), sj.pa1())
 
 
 def changed(array, value):
@@ -74,9 +74,9 @@ def changed(array, value):
         (lambda: sj.label_vector(3, margin="root"), "margin must be"),
         (lambda: sj.label_vector(3, pairs=[(0, 3)]), "from 0 to 2"),
         (lambda: sj.kernel_scorer("rbf"), "kernel must be"),
-        (lambda: sj.online(sj.label_vector(2), sj.rbf(), sj.pa()), "scorer must be"),
+        (lambda: sj.trainer(sj.label_vector(2), sj.rbf(), sj.pa()), "scorer must be"),
         (
-            lambda: sj.online(sj.label_vector(2), sj.kernel_scorer(*[sj.rbf()] * 3), sj.pa()).init(
+            lambda: sj.trainer(sj.label_vector(2), sj.kernel_scorer(*[sj.rbf()] * 3), sj.pa()).init(
                 X[0]
             ),
             "one kernel or 2, got 3",

@@ -30,7 +30,7 @@ def run(arguments: argparse.Namespace) -> None:
         "linear": (sj.label_vector(4, order=1), sj.linear_scorer()),
     }
     for name, (structure, scorer) in models.items():
-        trainer = sj.online(structure, scorer, sj.pa1(C=1.0))
+        trainer = sj.trainer(structure, scorer, sj.pa1(C=1.0))
         state = sj.fit(trainer, x[:_TRAIN], y[:_TRAIN], progress=False)
         scores = sj.label_scores(y[_TRAIN:], sj.predict(trainer, state, x[_TRAIN:]))
         print(f"{name:<26}{scores['micro_f1']:>10.3f}{scores['exact_match']:>13.3f}")

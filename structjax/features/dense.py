@@ -44,6 +44,10 @@ class DenseRows:
         """Returns the rows at `index`."""
         return DenseRows(xla.take(self.values, index), xla.take(self.squared_norms, index))
 
+    def window(self, start: Array, size: int) -> "DenseRows":
+        """Returns `size` rows from `start` on, which must all exist."""
+        return DenseRows(*(xla.window(a, start, size) for a in (self.values, self.squared_norms)))
+
     def to_dense(self) -> Float[Array, "rows features"]:
         """Returns the rows as a matrix."""
         return self.values
@@ -62,7 +66,7 @@ class DenseRows:
         """Returns `matrix + self.T @ change`."""
         return matrix + xla.matmul(self.values.T, change)
 
-    def gram_times(self, change: Float[Array, "rows width"]) -> Float[Array, "rows width"]:
+    def gram_times(self, change: Float[Array, "rows width"], at: Float[Array, "rows any"]) -> Float[Array, "rows width"]:
         """Returns `self @ self.T @ change`."""
         return self.matmul(xla.matmul(self.values.T, change))
 

@@ -91,11 +91,8 @@ def checked_matrix(x: Any) -> HostMatrix:
     if not isinstance(x, Sparse) and not scipy.sparse.issparse(x):
         try:
             x = np.asarray(x)
-            x = (
-                x
-                if x.dtype.kind == "c"
-                else x.astype(np.result_type(dtype, np.float32), copy=False)
-            )
+            with np.errstate(over="ignore"):  # Reported below, with its place.
+                x = x if x.dtype.kind == "c" else x.astype(dtype, copy=False)
         except (TypeError, ValueError) as error:
             raise ValueError(f"x must be a matrix of numbers: {error}") from None
     if len(x.shape) != 2 or x.shape[1] == 0:

@@ -10,12 +10,13 @@ import scipy.sparse
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-from structjax import xla
+from structjax import loops, xla
 from structjax.parts import changed_sites
 from structjax.pytrees import pytree, static
 
-_ENTRIES_PER_STEP = 16  # Gathers that one fused loop of `matmul` adds up.
+_ENTRIES_PER_STEP = 20  # Gathers that one fused loop of `matmul` adds up.
 _ROWS_PER_STEP = 128  # Rows that it serves at a time.
+_PAIRWISE_ROWS, _PAIRWISE_ENTRIES = 256, 128  # Up to these, comparing entries beats sorting them.
 _TILE_ENTRIES = 2**17  # `dot_with` takes memory for the entries of a tile times its rows.
 
 
@@ -27,7 +28,7 @@ class SparseRows:
     occurs twice in a row with a value other than zero.
     """
 
-    features: Int[Array, " entries"]
+    features: Int[Array, " entries"]  # Ends with spare ones, so that no slice of a row overruns.
     values: Float[Array, " entries"]
     starts: Int[Array, " rows"]
     counts: Int[Array, " rows"]
@@ -41,7 +42,7 @@ class SparseRows:
         counts = np.diff(matrix.indptr)
         row_size = max(row_size, int(counts.max(initial=0)))
         counts = np.concatenate([counts, np.full(blank, row_size)])
-        room = (0, blank * row_size + 1)  # XLA cannot gather from an empty pool.
+        room = (0, (blank + 1) * row_size + _ENTRIES_PER_STEP)
         squares = scipy.sparse.csr_array(
             (matrix.data**2, matrix.indices, matrix.indptr), matrix.shape
         )
@@ -60,10 +61,10 @@ class SparseRows:
         features: Int[Array, "rows size"], values: Float[Array, "rows size"], num_features: int
     ) -> "SparseRows":
         """Wraps rows that are padded to one size with zero values."""
-        rows, size = features.shape
+        (rows, size), spare = features.shape, (0, _ENTRIES_PER_STEP)
         return SparseRows(
-            features=jnp.where(values != 0, features, 0).astype(jnp.int32).ravel(),
-            values=values.ravel(),
+            features=jnp.pad(jnp.where(values != 0, features, 0).astype(jnp.int32).ravel(), spare),
+            values=jnp.pad(values.ravel(), spare),
             starts=size * jnp.arange(rows, dtype=jnp.int32),
             counts=((values != 0) * jnp.arange(1, size + 1, dtype=jnp.int32)).max(axis=1),
             squared_norms=(values * values).sum(axis=1),
@@ -81,21 +82,29 @@ class SparseRows:
 
     def take(self, index: Int[Array, " taken"]) -> "SparseRows":
         """Returns the rows at `index`."""
-        return dataclasses.replace(
-            self,
-            starts=xla.take(self.starts, index),
-            counts=xla.take(self.counts, index),
-            squared_norms=xla.take(self.squared_norms, index),
-        )
+        return self._select(lambda array: xla.take(array, index))
+
+    def window(self, start: Array, size: int) -> "SparseRows":
+        """Returns `size` rows from `start` on, which must all exist."""
+        return self._select(lambda array: xla.window(array, start, size))
+
+    def _select(self, select: Callable[[Array], Array]) -> "SparseRows":
+        starts, counts, norms = map(select, (self.starts, self.counts, self.squared_norms))
+        return dataclasses.replace(self, starts=starts, counts=counts, squared_norms=norms)
 
     def entries(
         self, first: Array | int = 0, size: int | None = None
     ) -> tuple[Int[Array, "size rows"], Float[Array, "size rows"]]:
         """Returns `size` (all) of each row's features and values, padded with zero values."""
-        columns = first + jnp.arange(self.row_size if size is None else size)[:, None]
-        index = self.starts + columns
-        values = jnp.where(columns < self.counts, xla.take(self.values, index), 0)
-        return xla.take(self.features, index), values
+        size = self.row_size if size is None else size
+        columns = first + jnp.arange(size)[:, None]
+
+        def read(pool: Array) -> Array:
+            if len(self) == 1:  # As in `xla.take`, a slice avoids the threads that a gather gets.
+                return xla.window(pool, self.starts[0] + first, size)[:, None]
+            return xla.take(pool, self.starts + columns)
+
+        return read(self.features), jnp.where(columns < self.counts, read(self.values), 0)
 
     def to_dense(self) -> Float[Array, "rows features"]:
         """Returns the rows as a matrix. Meant for a few rows at a time."""
@@ -115,7 +124,7 @@ class SparseRows:
             def some(index: Array) -> Array:
                 return self.take(xla.take(order, index)).matmul(matrix, place)
 
-            products = xla.map_rows(some, len(self), len(self), chunk=_ROWS_PER_STEP)
+            products = loops.map_rows(some, len(self), len(self), chunk=_ROWS_PER_STEP)
             return xla.take(products, jnp.zeros_like(order).at[order].set(jnp.arange(len(self))))
         size = -(-self.row_size // steps)
 
@@ -123,14 +132,18 @@ class SparseRows:
             features, values = self.entries(step * size, size)
             features = features if place is None else xla.take(place, features)
             # Without the barrier XLA looks each entry up again for every column of the matrix.
-            features, values = lax.optimization_barrier((features, values))
+            if len(self) > 1:
+                features, values = lax.optimization_barrier((features, values))
             # Gathering everything at once and summing it is many times slower than this.
             for feature, value in zip(features, values, strict=True):
                 total += value[:, None] * xla.take(matrix, feature)
             return total
 
+        nothing = jnp.zeros((len(self), matrix.shape[1]))
+        if steps == 1:
+            return add_entries(jnp.asarray(0), nothing)
         needed = xla.batch_max(-(-self.counts.max() // size))
-        return lax.fori_loop(0, needed, add_entries, jnp.zeros((len(self), matrix.shape[1])))
+        return loops.loop(needed, add_entries, nothing)
 
     def dot_with(self) -> Callable[["SparseRows"], Float[Array, "others rows"]]:
         """Returns the function `others -> others @ self.T`. Meant for a `tile` of rows.
@@ -159,13 +172,40 @@ class SparseRows:
 
         def add_site(i: Array, matrix: Array) -> Array:
             site = xla.take(sites, i)
-            features, values = self.take(site[None]).entries()
-            return matrix.at[features[:, 0]].add(values * xla.take(change, site))
+            start, count, row = (xla.take(a, site) for a in (self.starts, self.counts, change))
 
-        return lax.fori_loop(0, count, add_site, matrix)
+            def add_entry(j: Array, matrix: Array) -> Array:
+                value = jnp.where(j < count, xla.take(self.values, start + j), 0)
+                return xla.add_at(matrix, xla.take(self.features, start + j), value * row)
 
-    def gram_times(self, change: Float[Array, "rows width"]) -> Float[Array, "rows width"]:
-        """Returns `self @ self.T @ change`, in time and memory that follow the entries."""
+            return loops.loop(xla.batch_max(count), add_entry, matrix)
+
+        return loops.loop(count, add_site, matrix)
+
+    def gram_times(
+        self, change: Float[Array, "rows width"], at: Float[Array, "rows any"]
+    ) -> Float[Array, "rows width"]:
+        """Returns `self @ self.T @ change`, at least in the rows where `at` is not all zero."""
+        if len(self) > _PAIRWISE_ROWS or self.row_size > _PAIRWISE_ENTRIES:
+            return self._merged_gram_times(change)
+        (sources, num_sources), (targets, num_targets) = changed_sites(change), changed_sites(at)
+
+        def add_source(i: Array, result: Array) -> Array:
+            source = xla.take(sources, i)
+            features, values = self.take(source[None]).entries()
+
+            def add_target(j: Array, result: Array) -> Array:
+                target = xla.take(targets, j)
+                others, other_values = self.take(target[None]).entries()
+                dot = (jnp.where(features == others.T, values, 0).sum(axis=0) * other_values.T).sum()
+                return xla.add_at(result, target, dot * xla.take(change, source))
+
+            return loops.loop(num_targets, add_target, result)
+
+        return loops.loop(num_sources, add_source, jnp.zeros_like(change))
+
+    def _merged_gram_times(self, change: Array) -> Array:
+        """Takes time that follows the entries rather than their square, but has to sort them."""
         features, values = self.entries()
         _, own = jnp.unique(features, return_inverse=True, size=features.size)
         compact = SparseRows.of_padded(own.reshape(features.shape).T, values.T, features.size)

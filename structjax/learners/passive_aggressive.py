@@ -4,15 +4,14 @@ Each adds `tau D` to the model, where `D = Phi(x, gold) - Phi(x, rival)`. Morita
 `tau`; the three steps here are those of Crammer et al.
 """
 
-from collections.abc import Callable
 
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Scalar
 
 from structjax import checks
-from structjax.learners.rivals import RIVALS, violation
+from structjax.learners.rivals import RIVALS, find_rival, violation
 from structjax.parts import Parts
-from structjax.protocols import Structure
+from structjax.protocols import Respond, Structure
 from structjax.pytrees import pytree, static
 
 
@@ -30,19 +29,24 @@ class PassiveAggressive:
         tau = loss / jnp.where(separable, squared_norm + self.damping, 1)
         return jnp.where(separable & (loss > 0), jnp.minimum(tau, self.limit), 0)
 
+    def init(self, structure: Structure, gold: Array) -> None:
+        """Remembers nothing."""
+
     def step(
         self,
         structure: Structure,
         potentials: Parts,
         gold: Array,
-        respond: Callable[[Parts], Parts],
-    ) -> tuple[Parts, Scalar]:
+        respond: Respond,
+        memory: None,
+    ) -> tuple[Parts, Scalar, None]:
         """Returns the statistics to add to the model, and the hinge loss."""
-        loss, difference = violation(structure, potentials, gold, self.rival)
-        squared_norm = respond(difference).dot(difference)
+        rival = find_rival(structure, potentials, gold, self.rival)
+        loss, difference = violation(structure, potentials, gold, rival)
+        squared_norm = respond(difference, difference.sites).dot(difference)
         # A kernel that overflows would otherwise make every step zero without a sign of it.
         reported = jnp.where(jnp.isfinite(squared_norm), jnp.maximum(loss, 0), jnp.nan)
-        return difference * self.step_size(loss, squared_norm), reported
+        return difference * self.step_size(loss, squared_norm), reported, None
 
 
 def pa(*, rival: str = "max_loss") -> PassiveAggressive:

@@ -1,14 +1,13 @@
 """The structured perceptron."""
 
-from collections.abc import Callable
 
 import jax.numpy as jnp
 from jaxtyping import Array, Scalar
 
 from structjax import checks
-from structjax.learners.rivals import RIVALS, violation
+from structjax.learners.rivals import RIVALS, find_rival, violation
 from structjax.parts import Parts
-from structjax.protocols import Structure
+from structjax.protocols import Respond, Structure
 from structjax.pytrees import pytree, static
 
 
@@ -18,16 +17,21 @@ class Perceptron:
 
     rival: str = static()
 
+    def init(self, structure: Structure, gold: Array) -> None:
+        """Remembers nothing."""
+
     def step(
         self,
         structure: Structure,
         potentials: Parts,
         gold: Array,
-        respond: Callable[[Parts], Parts],
-    ) -> tuple[Parts, Scalar]:
+        respond: Respond,
+        memory: None,
+    ) -> tuple[Parts, Scalar, None]:
         """Returns the statistics to add to the model, and the hinge loss."""
-        loss, difference = violation(structure, potentials, gold, self.rival)
-        return difference * (loss > 0), jnp.maximum(loss, 0)
+        rival = find_rival(structure, potentials, gold, self.rival)
+        loss, difference = violation(structure, potentials, gold, rival)
+        return difference * (loss > 0), jnp.maximum(loss, 0), None
 
 
 def perceptron(*, rival: str = "prediction") -> Perceptron:

@@ -15,12 +15,12 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int, Scalar
 
-from structjax import xla
+from structjax import loops, xla
 from structjax.dataset import Block, Dataset
 from structjax.features.inputs import Rows
-from structjax.parts import changed_sites
+from structjax.parts import Parts, changed_sites
 from structjax.pytrees import pytree
-from structjax.scorers.expansion import Expansion, GroupKernels
+from structjax.scorers.expansion import Expansion, GroupKernels, response
 from structjax.weights import Weights
 
 
@@ -93,31 +93,44 @@ class CachedBlock:
     steps: Weights  # [sites, width]
 
     def potentials(
-        self, data: Dataset, block: Block, sites: Int[Array, " sites"], length: Scalar
+        self, data: Dataset, block: Block, start: Scalar, length: Scalar
     ) -> Float[Array, "sites width"]:
-        """Returns the potentials of the first `length` of `sites`, and zero for the rest."""
-        rows = xla.take(self.current.T, sites - block.start)
-        return jnp.where((jnp.arange(len(sites)) < length)[:, None], rows, 0)
+        """Returns the potentials of the example whose first site is `start`."""
+        rows = xla.take(self.current, start - block.start + jnp.arange(block.size), axis=1).T
+        return jnp.where((jnp.arange(block.size) < length)[:, None], rows, 0)
+
+    def respond(
+        self, data: Dataset, block: Block, start: Scalar, change: Parts, at: Array
+    ) -> Float[Array, "sites width"]:
+        """As `Scores.respond`, for the example whose first site is `start`."""
+        if self.grams is None or block.size == 1:
+            return response(self.cache.kernels, data.inputs.window(start, block.size), change)
+        (touched, count), columns = changed_sites(change.sites), start - block.start + jnp.arange(block.size)
+
+        def add_site(i: Scalar, total: Array) -> Array:
+            row = xla.take(touched, i)
+            kernels = xla.take(self._kernel_rows(columns[0] + row), columns, axis=1)
+            return total + xla.take(change.sites, row)[:, None] * kernels
+
+        return loops.loop(count, add_site, jnp.zeros_like(change.sites.T)).T
 
     def add(
-        self, data: Dataset, block: Block, sites: Int[Array, " sites"], step: Weights
+        self, data: Dataset, block: Block, start: Scalar, step: Weights
     ) -> "CachedBlock":
-        """Notes a step at `sites`, and passes it on to the block's potentials."""
-        if (grams := self.grams) is None:
+        """Notes a step at that example, and passes it on to the block's potentials."""
+        if self.grams is None:
             return dataclasses.replace(self, steps=step)
-        groups = self.cache.kernels.groups
-        group_of_column = np.repeat(np.arange(len(groups)), groups)
         touched, count = changed_sites(step.current)
 
         def add_site(i: Scalar, carry: tuple[Array, Weights]) -> tuple[Array, Weights]:
             (current, steps), row = carry, xla.take(touched, i)
-            site, change = sites[0] - block.start + row, xla.take(step.current, row)
-            current += change[:, None] * xla.take(grams, site)[group_of_column]
+            site, change = start - block.start + row, xla.take(step.current, row)
+            current += change[:, None] * self._kernel_rows(site)
             return current, jax.tree.map(
                 lambda a, b: xla.put(a, site, xla.take(b, row)), steps, step
             )
 
-        current, steps = lax.fori_loop(0, count, add_site, (self.current, self.steps))
+        current, steps = loops.loop(count, add_site, (self.current, self.steps))
         return dataclasses.replace(self, current=current, steps=steps)
 
     def leave(self, data: Dataset, block: Block) -> Cache:
@@ -137,13 +150,19 @@ class CachedBlock:
             unread=cache.unread + count,
         )
 
+    def _kernel_rows(self, site: Scalar) -> Float[Array, "#width sites"]:
+        """Returns each column's kernel between one site and the whole block."""
+        assert self.grams is not None
+        rows, groups = xla.take(self.grams, site), self.cache.kernels.groups
+        return rows if len(groups) == 1 else rows[np.repeat(np.arange(len(groups)), groups)]
+
 
 def _own_dots(x: Rows) -> Float[Array, "sites sites"]:
     def with_tile(sites: Array) -> Array:
         dot: Callable[[Any], Array] = x.take(sites).dot_with()
         return dot(x).T
 
-    return xla.map_rows(with_tile, len(x), len(x), chunk=x.tile)
+    return loops.map_rows(with_tile, len(x), len(x), chunk=x.tile)
 
 
 def _own(data: Dataset, block: Block) -> Int[Array, " sites"]:

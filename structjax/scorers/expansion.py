@@ -6,14 +6,14 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import lax
 from jax.custom_batching import custom_vmap
 from jaxtyping import Array, Float, Int, Scalar
 
-from structjax import xla
+from structjax import loops, xla
 from structjax.features.inputs import Rows
 from structjax.features.sparse import SparseRows
 from structjax.kernels import Kernel
+from structjax.parts import Parts, changed_sites
 from structjax.pytrees import pytree, static
 
 CHUNK = 512  # Support rows that are multiplied at a time, so that kernel values stay in cache.
@@ -65,7 +65,15 @@ class Expansion:
             return total + self.kernels.apply(self.inputs.take(rows), x, dots(rows), weights)
 
         chunks = xla.batch_max(-((self.first - self.stop) // chunk))
-        return lax.fori_loop(0, chunks, add_chunk, jnp.zeros((self.weights.shape[1], len(x)))).T
+        return loops.loop(chunks, add_chunk, jnp.zeros((self.weights.shape[1], len(x)))).T
+
+
+def response(kernels: GroupKernels, x: Rows, change: Parts) -> Float[Array, "sites width"]:
+    """Returns the potentials that the rows `x`, weighted by `change`, give themselves."""
+    if len(x) == 1:
+        return kernels.apply(x, x, x.squared_norms[:, None], change.sites).T
+    sites, count = changed_sites(change.sites)
+    return Expansion(kernels, x, sites, change.sites[sites], 0, count)(x, change.length)
 
 
 def _expand(expansion: Expansion, x: Rows, length: Scalar) -> Array:
@@ -74,7 +82,7 @@ def _expand(expansion: Expansion, x: Rows, length: Scalar) -> Array:
         dot: Callable[[Any], Array] = tile.dot_with()
         return expansion.given_dots(tile, lambda rows: dot(expansion.inputs.take(rows)))
 
-    return xla.map_rows(potentials, len(x), length, chunk=x.tile)
+    return loops.map_rows(potentials, len(x), length, chunk=x.tile)
 
 
 _expand_sparse = custom_vmap(_expand)

@@ -10,10 +10,10 @@ from structjax import checks
 from structjax.dataset import Dataset
 from structjax.features.inputs import Rows, check_like
 from structjax.kernels import Kernel, as_kernel
-from structjax.parts import changed_sites
+from structjax.parts import Parts
 from structjax.pytrees import pytree, static
 from structjax.scorers.cache import Cache
-from structjax.scorers.expansion import Expansion, GroupKernels
+from structjax.scorers.expansion import Expansion, GroupKernels, response
 from structjax.scorers.kept_dots import kept_dots
 from structjax.scorers.support import SupportBuffer, joined
 from structjax.weights import Weights
@@ -27,11 +27,6 @@ class KernelScores:
 
     kernels: GroupKernels
     support: SupportBuffer
-
-    @property
-    def dropped(self) -> Scalar:
-        """How many rows found no room."""
-        return self.support.dropped
 
     def averaged(self, seen: Scalar) -> "KernelScores":
         """Returns the mean of the `seen` iterates so far."""
@@ -47,18 +42,15 @@ class KernelScores:
         rows, weights = jnp.arange(support.capacity), support.weights.current
         return Expansion(self.kernels, support.inputs, rows, weights, 0, support.count)(x, length)
 
-    def respond(
-        self, x: Rows, change: Float[Array, "sites width"], length: Scalar
+    def respond(self, x: Rows, change: Parts, at: Float[Array, "sites any"]
     ) -> Float[Array, "sites width"]:
         """Returns `k(x, x) change`, with each group's kernel on its own columns."""
-        if len(x) == 1:
-            return self.kernels.apply(x, x, x.squared_norms[:, None], change).T
-        sites, count = changed_sites(change)
-        return Expansion(self.kernels, x, sites, change[sites], 0, count)(x, length)
+        return response(self.kernels, x, change)
 
-    def add(self, x: Rows, step: Weights, slot: Scalar | None) -> "KernelScores":
+    def add(self, x: Rows, step: Weights, slot: Scalar | None) -> tuple["KernelScores", Scalar]:
         """Adds a step to the support buffer."""
-        return KernelScores(self.kernels, self.support.add(x, step, slot))
+        support, dropped = self.support.add(x, step, slot)
+        return KernelScores(self.kernels, support), dropped
 
     def open(self, data: Dataset) -> Cache:
         """Caches the potentials of all sites of `data`."""

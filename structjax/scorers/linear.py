@@ -4,9 +4,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, Scalar
 
-from structjax import xla
-from structjax.dataset import Block, Dataset
+from structjax import loops
+from structjax.dataset import BLOCK, Block, Dataset
 from structjax.features.inputs import Rows, check_like
+from structjax.parts import Parts
 from structjax.pytrees import pytree
 from structjax.weights import Weights
 
@@ -17,11 +18,6 @@ class LinearScores:
 
     weights: Weights  # [features, width]
 
-    @property
-    def dropped(self) -> Scalar:
-        """Zero: weights never run out of room."""
-        return jnp.zeros((), jnp.int32)
-
     def averaged(self, seen: Scalar) -> "LinearScores":
         """Returns the mean of the `seen` iterates so far."""
         return LinearScores(self.weights.averaged(seen))
@@ -30,17 +26,17 @@ class LinearScores:
         """Returns `x W`."""
         weights = self.weights.current
         check_like(x, None, len(weights))
-        return xla.map_rows(lambda sites: x.take(sites).matmul(weights), len(x), length, chunk=256)
+        chunk = 1 if len(x) <= BLOCK else 256  # A short example should not pay for its padding.
+        return loops.map_rows(lambda sites: x.take(sites).matmul(weights), len(x), length, chunk=chunk)
 
-    def respond(
-        self, x: Rows, change: Float[Array, "sites width"], length: Scalar
+    def respond(self, x: Rows, change: Parts, at: Float[Array, "sites any"]
     ) -> Float[Array, "sites width"]:
         """Returns `x x^T change`."""
-        return x.squared_norms[:, None] * change if len(x) == 1 else x.gram_times(change)
+        return x.squared_norms[:, None] * change.sites if len(x) == 1 else x.gram_times(change.sites, at)
 
-    def add(self, x: Rows, step: Weights, slot: Scalar | None) -> "LinearScores":
-        """Adds `x^T step` to the weights."""
-        return LinearScores(jax.tree.map(x.add_outer, self.weights, step))
+    def add(self, x: Rows, step: Weights, slot: Scalar | None) -> tuple["LinearScores", Scalar]:
+        """Adds `x^T step` to the weights, which always have room."""
+        return LinearScores(jax.tree.map(x.add_outer, self.weights, step)), jnp.zeros((), jnp.int32)
 
     def open(self, data: Dataset) -> "LinearSweep":
         """Returns these weights, to be trained on `data`."""
@@ -71,16 +67,22 @@ class LinearSweep:
         return self
 
     def potentials(
-        self, data: Dataset, block: Block, sites: Int[Array, " sites"], length: Scalar
+        self, data: Dataset, block: Block, start: Scalar, length: Scalar
     ) -> Float[Array, "sites width"]:
-        """Returns the potentials of `sites`."""
-        return self.scores.potentials(data.inputs.take(sites), length)
+        """Returns the potentials of the example whose first site is `start`."""
+        return self.scores.potentials(data.inputs.window(start, block.size), length)
+
+    def respond(
+        self, data: Dataset, block: Block, start: Scalar, change: Parts, at: Array
+    ) -> Float[Array, "sites width"]:
+        """As `Scores.respond`, for the example whose first site is `start`."""
+        return self.scores.respond(data.inputs.window(start, block.size), change, at)
 
     def add(
-        self, data: Dataset, block: Block, sites: Int[Array, " sites"], step: Weights
+        self, data: Dataset, block: Block, start: Scalar, step: Weights
     ) -> "LinearSweep":
-        """Adds a step at `sites`."""
-        return LinearSweep(self.scores.add(data.inputs.take(sites), step, None))
+        """Adds a step at that example."""
+        return LinearSweep(self.scores.add(data.inputs.window(start, block.size), step, None)[0])
 
     def leave(self, data: Dataset, block: Block) -> "LinearSweep":
         """Returns itself."""

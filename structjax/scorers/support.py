@@ -1,7 +1,5 @@
 """The support buffer: the rows and weights of a kernel model, in arrays of fixed capacity."""
 
-import dataclasses
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -24,7 +22,6 @@ class SupportBuffer:
     weights: Weights  # [capacity, width]
     owners: Int[Array, "capacity 2"]  # The slot of the row's example, and its site in the example.
     count: Int[Array, ""]
-    dropped: Int[Array, ""]  # Rows that found no room; the host grows the buffer or raises.
 
     @staticmethod
     def of(inputs: Rows, weights: Weights) -> "SupportBuffer":
@@ -36,7 +33,6 @@ class SupportBuffer:
             weights=jax.tree.map(lambda array: array[order], weights),
             owners=jnp.full((len(used), 2), _NO_SLOT, jnp.int32),
             count=used.sum(dtype=jnp.int32),
-            dropped=jnp.zeros((), jnp.int32),
         )
 
     @staticmethod
@@ -45,7 +41,7 @@ class SupportBuffer:
         owners = jnp.full((capacity, 2), _NO_SLOT, jnp.int32)
         zero = jnp.zeros((), jnp.int32)
         return SupportBuffer(
-            like.blank(capacity), Weights.zeros(capacity, width), owners, zero, zero
+            like.blank(capacity), Weights.zeros(capacity, width), owners, zero
         )
 
     @property
@@ -53,10 +49,10 @@ class SupportBuffer:
         """How many rows fit."""
         return len(self.owners)
 
-    def add(self, x: Rows, step: Weights, slot: Scalar | None) -> "SupportBuffer":
+    def add(self, x: Rows, step: Weights, slot: Scalar | None) -> tuple["SupportBuffer", Scalar]:
         """Adds each changed row of `step` into the row that `slot` owns, or else into a new one.
 
-        If the new rows do not all fit, nothing is added and `dropped` counts them.
+        If the new rows do not all fit, nothing is added, and the second result counts them.
         """
         sites, nowhere = jnp.arange(len(x), dtype=jnp.int32), self.capacity
         owned = jnp.full(len(x), nowhere)
@@ -72,13 +68,13 @@ class SupportBuffer:
         rows = jnp.where(touched & fits, jnp.minimum(owned, appended), nowhere)
         owner = jnp.full_like(sites, _NO_SLOT if slot is None else slot)
         wanted = new.sum(dtype=jnp.int32)
-        return SupportBuffer(
+        buffer = SupportBuffer(
             inputs=self.inputs.write(appended, x),  # type: ignore[arg-type]
             weights=jax.tree.map(lambda w, s: w.at[rows].add(s, mode="drop"), self.weights, step),
             owners=self.owners.at[appended].set(jnp.stack([owner, sites], axis=1), mode="drop"),
             count=self.count + wanted * fits,
-            dropped=self.dropped + wanted * ~fits,
         )
+        return buffer, wanted * ~fits
 
 
 def joined(
@@ -104,11 +100,9 @@ def joined(
     inputs = [buffer.inputs.to_host(n) for buffer, n in zip(buffers, counts, strict=True)]
     stack = np.vstack if isinstance(inputs[0], np.ndarray) else scipy.sparse.vstack
     row_size = max(row_size, *(buffer.inputs.row_size for buffer in buffers))
-    return dataclasses.replace(
-        buffers[0],
+    return SupportBuffer(
         inputs=matrix_rows(stack(inputs), blank=capacity - count, row_size=row_size),
         weights=jax.tree.map(join, *(buffer.weights for buffer in buffers)),
         owners=join(*(buffer.owners for buffer in buffers), fill=_NO_SLOT),
         count=jnp.asarray(count, jnp.int32),
-        dropped=jnp.zeros((), jnp.int32),
     )

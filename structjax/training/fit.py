@@ -10,11 +10,24 @@ import jax
 import numpy as np
 import tqdm
 
-from structjax import checks
+from structjax import checks, loops
+from structjax.dataset import Dataset
+from structjax.protocols import DualLearner
 from structjax.training import epoch
-from structjax.training.trainer import Info, State, Trainer, check_complete
+from structjax.training.blocks import Order, Run, epoch_order
+from structjax.training.state import Info, Objective, State, check_complete
+from structjax.training.trainer import Trainer
 
 _BLOCKS_PER_CALL = 64  # Between calls, the bar moves and Ctrl-C is heard.
+_EPOCHS, _SVM_EPOCHS = 10, 200
+_DIVERGING = 20
+
+_learn = loops.host_jit(epoch.learn, donate_argnames="run")
+_measure = loops.host_jit(epoch.measure, donate_argnames="run")
+
+
+class NotSeparableError(ValueError):
+    """A hard margin was asked of data that do not allow one."""
 
 
 def fit(
@@ -23,7 +36,8 @@ def fit(
     y: Any,
     lengths: Any = None,
     *,
-    epochs: int = 10,
+    epochs: int | None = None,
+    tol: float = 0.01,
     shuffle: bool = True,
     seed: int = 0,
     state: State | None = None,
@@ -35,9 +49,10 @@ def fit(
     Args:
       trainer: What to train.
       x: An array, a SciPy sparse matrix or a `Sparse`, with a row for each site.
-      y: The gold outputs, with a row for each row of `x`.
-      lengths: How many consecutive rows each example has, where it may have several.
-      epochs: How many passes to make.
+      y: The gold outputs, with a row or a tag for each row of `x`.
+      lengths: For sequences, how many consecutive rows each has.
+      epochs: The most passes to make: by default 10, or 200 for an SVM.
+      tol: The relative duality gap at which an SVM stops. It is left in `state.objective`.
       shuffle: Whether each pass takes a new random order.
       seed: The same seed gives the same model.
       state: A model to continue from, which stays as it is. Its support buffer grows as needed.
@@ -47,14 +62,19 @@ def fit(
 
     >>> import structjax as sj
     >>> x, y = [[0.0], [1.0], [2.0]], [[0, 1], [1, 1], [1, 0]]
-    >>> trainer = sj.online(sj.label_vector(2), sj.kernel_scorer(sj.rbf()), sj.pa1())
+    >>> trainer = sj.trainer(sj.label_vector(2), sj.kernel_scorer(sj.rbf()), sj.pa1())
     >>> sj.predict(trainer, sj.fit(trainer, x, y), x).tolist()
     [[0, 1], [1, 1], [1, 0]]
     """
-    epochs, key = (
-        checks.whole("epochs", epochs),
-        jax.random.key(checks.whole("seed", seed, least=0)),
-    )
+    is_svm = isinstance(trainer.learner, DualLearner)
+    epochs = checks.whole("epochs", (_SVM_EPOCHS if is_svm else _EPOCHS) if epochs is None else epochs)
+    checks.positive("tol", tol, or_zero=True)
+    key = jax.random.key(checks.whole("seed", seed, least=0)) if shuffle else None
+    if is_svm and state is not None:
+        raise ValueError(
+            "an SVM cannot continue from a state, whose multipliers belong to other data: "
+            "fit it on all the data, or use an online learner"
+        )
     data = trainer.pack(x, y, lengths, shuffle=shuffle)
     if not trainer.structure.exact:
         warnings.warn(
@@ -64,31 +84,62 @@ def fit(
         )
     start = trainer.init_from_rows(data.inputs, 0) if state is None else state
     check_complete(start)
-    run = epoch.begin(start, data)
-    blocks, examples_in_block = len(data.block_sizes), np.diff(data.firsts)
+    run, objective = epoch.begin(trainer, start, data), None
 
     def trained() -> State:
-        closed = epoch.finish(start, run, data)
+        closed = epoch.finish(start, run, data, objective)
         return dataclasses.replace(closed, scores=start.scores.extended(closed.scores))
 
     with _progress_bar(epochs * len(data), progress) as bar:
-        for number in range(epochs):
-            order, infos = epoch.epoch_order(data, key if shuffle else None, number), []
-            for first in range(0, blocks, _BLOCKS_PER_CALL):
-                stop = min(first + _BLOCKS_PER_CALL, blocks)
-                run, info = epoch.visit(trainer, start, run, data, order, first, stop)
-                infos.append(jax.device_get(info))
-                bar.update(examples_in_block[np.asarray(order.blocks)[first:stop]].sum())
-            total = Info(*map(sum, zip(*infos, strict=True)))
-            if not np.isfinite(total.loss):
+        for number in range(1, epochs + 1):
+            run, info = _epoch(trainer, run, data, epoch_order(data, key, number - 1), bar)
+            if not np.isfinite(info.loss):
                 raise FloatingPointError(
-                    f"the scores overflowed in epoch {number + 1}: scale the inputs down, for "
+                    f"the scores overflowed in epoch {number}: scale the inputs down, for "
                     "example to unit length, or lower the degree"
                 )
-            bar.set_postfix(epoch=number + 1, updates=int(total.updates), refresh=False)
-            if on_epoch is not None and on_epoch(number + 1, trained(), total):
+            status = {"epoch": number, "updates": int(info.updates)}
+            if is_svm:
+                run, objective = _measure(trainer, run, data)
+                status["gap"] = float(objective.gap)
+            bar.set_postfix(status, refresh=False)
+            if on_epoch is not None and on_epoch(number, trained(), info):
+                break
+            if objective is not None and _has_ended(objective, tol, number, epochs):
                 break
     return trained()
+
+
+def _epoch(
+    trainer: Trainer, run: Run, data: Dataset, order: Order, bar: tqdm.tqdm
+) -> tuple[Run, Info]:
+    """Makes one pass, in stretches."""
+    infos, examples = [], np.diff(data.firsts)[np.asarray(order.blocks)]
+    for first in range(0, len(examples), _BLOCKS_PER_CALL):
+        stop = min(first + _BLOCKS_PER_CALL, len(examples))
+        run, info = _learn(trainer, run, data, order, first, stop)
+        infos.append(jax.device_get(info))
+        bar.update(examples[first:stop].sum())
+    return run, Info(*map(sum, zip(*infos, strict=True)))
+
+
+def _has_ended(objective: Objective, tol: float, number: int, epochs: int) -> bool:
+    """Returns whether an SVM has converged, and says so if it cannot or did not."""
+    objective = jax.device_get(objective)
+    # At an optimum the dual is |w|^2 / 2. Without one, it grows for ever while w stays bounded.
+    diverging = objective.dual >= _DIVERGING * objective.squared_norm
+    if np.isinf(objective.primal) and (diverging or number == epochs):
+        raise NotSeparableError(
+            f"no model met every margin in {number} epochs: the data are not separable, or too "
+            "barely so for a hard margin. Use svm_l1 or svm_l2"
+        )
+    if objective.gap > tol and number == epochs:
+        warnings.warn(
+            f"the duality gap is still {objective.gap:.3g} after {epochs} epochs, above tol={tol}: "
+            "raise epochs, lower C, or scale the kernel down",
+            stacklevel=3,
+        )
+    return bool(objective.gap <= tol)
 
 
 def _progress_bar(total: int, show: bool | None) -> tqdm.tqdm:

@@ -7,14 +7,16 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float, Int, Scalar
+from jaxtyping import Array, ArrayLike, Int, Scalar
 
 from structjax import checks
 from structjax.dataset import Dataset, checked_lengths, pack
 from structjax.features.inputs import Input, Rows, checked_matrix, example_rows
 from structjax.parts import Parts
-from structjax.protocols import Learner, Scorer, Scores, Structure
+from structjax.protocols import DualLearner, Learner, Memory, Scorer, Structure
 from structjax.pytrees import pytree, static
+from structjax.training.memory import Memories
+from structjax.training.state import Info, Objective, State, check_complete
 from structjax.weights import Weights
 
 
@@ -22,10 +24,11 @@ class Example(NamedTuple):
     """One input with its gold output. A plain tuple `(x, y)` does as well.
 
     Attributes:
-      x: The input.
-      y: The gold output.
-      slot: A number, zero or more, that names this example whenever it comes again. Its updates
-        then add into its own support rows. Without a slot, every update appends new ones.
+      x: The input: one row for a label vector, and a row for each token of a sequence.
+      y: The gold output. A sequence's ends at its first -1, and later rows of `x` do not count.
+      slot: A number from 0 that names this example whenever it comes again. Its updates then add
+        into its own support rows, and an SVM keeps its working set. Without a slot, it counts as
+        a new example each time.
     """
 
     x: Input
@@ -33,82 +36,98 @@ class Example(NamedTuple):
     slot: ArrayLike | None = None
 
 
-class Info(NamedTuple):
-    """What one update did. For an epoch, the sums over its examples."""
+class Step(NamedTuple):
+    """What to do after one example."""
 
-    loss: Float[Array, ""]  # The hinge loss before the update. Not finite if the scores overflow.
-    updates: Int[Array, ""]  # 1 if the model changed, else 0.
-    dropped: Int[Array, ""]  # Support rows that found no room, so that the update was not made.
-
-
-@pytree
-class State:
-    """All that a trainer has learned."""
-
-    scores: Scores
-    shared: Weights  # [shared]: potentials that ignore the input.
-    seen: Int[Array, ""]  # Examples so far.
+    sites: Weights  # To add at its sites.
+    shared: Weights  # To add to the shared potentials.
+    memory: Memory | None
+    info: Info
 
 
 @pytree
 class Trainer:
-    """A structure, a scorer and a learner. See `online`."""
+    """A structure, a scorer and a learner. See `trainer`."""
 
     structure: Structure
     scorer: Scorer
     learner: Learner
     average: bool = static()
 
-    def init(self, x: Input, *, capacity: int = 1024) -> State:
+    def init(self, x: Input, *, capacity: int = 1024, slots: int = 0) -> State:
         """Returns the untrained state.
 
         Args:
           x: One example's input, of which only the shape matters.
           capacity: How many support rows a kernel scorer has room for. See `grow`.
+          slots: For an SVM, how many examples to keep working sets for.
         """
-        return self.init_from_rows(self._rows(x), checks.whole("capacity", capacity))
+        rows, slots = self._rows(x), checks.whole("slots", slots, least=0)
+        state = self.init_from_rows(rows, checks.whole("capacity", capacity))
+        starts = len(rows) * jnp.arange(slots + 1, dtype=jnp.int32)
+        return dataclasses.replace(state, memories=self.memories(starts, slots * len(rows)))
 
     @functools.partial(jax.jit, static_argnames="capacity")
     def init_from_rows(self, x: Rows, capacity: int) -> State:
-        """Returns the untrained state for inputs that are already rows."""
-        layout = self.structure.layout
+        """Returns the untrained state, without memories, for inputs that are already rows."""
+        layout, zero = self.structure.layout, jnp.zeros((), jnp.int32)
         scores = self.scorer.init(layout.groups, x, capacity)
-        return State(scores, Weights.zeros(layout.shared), jnp.zeros((), jnp.int32))
+        objective = Objective.unknown() if isinstance(self.learner, DualLearner) else None
+        return State(scores, Weights.zeros(layout.shared), zero, zero, None, objective)
+
+    def memories(self, starts: Int[Array, " slots+1"], sites: int) -> Memories | None:
+        """Returns the learner's memories of examples that it has not seen yet."""
+        layout = self.structure.layout
+        potentials = Parts(jnp.zeros((1, layout.width)), jnp.zeros(layout.shared), jnp.asarray(1))
+        like = jax.eval_shape(lambda: self.learner.init(self.structure, self.structure.best(potentials)))
+        return None if like is None else Memories.blank(like, starts, sites)
 
     @jax.jit
     def update(self, state: State, example: Example | tuple[Any, ...]) -> tuple[State, Info]:
         """Learns from one example: steps 4 to 8 of Algorithm 1 in Morita et al. (2009).
 
-        An update whose rows do not fit in the support buffer is not made, and is counted in
-        `info.dropped`. Such a state refuses to predict until `grow` has made room.
+        An update that finds no room, in the support buffer or among the slots, is not made, and is
+        counted in `info.dropped`. Such a state refuses to predict until `grow` is called.
         """
         x, y, slot = Example(*example)
-        y = jnp.asarray(y)
-        length = jnp.asarray(1) if self.structure.layout.one_site else (y >= 0).sum()
-        rows = self._rows(x, length)
+        rows, gold, length = self._pair(x, y)
+        slot = None if slot is None else jnp.asarray(slot, jnp.int32)
+        memories, memory, lacking = state.memories, self.learner.init(self.structure, gold), 0
+        if slot is not None and memories is not None:
+            if not len(memories):
+                raise ValueError("an SVM needs init(x, slots=...) to keep the examples' working sets")
+            memory = memories.read(slot, len(rows))
+            lacking = length * ((slot < 0) | (slot >= len(memories)) | (memories.length(slot) < length))  # type: ignore[assignment]
         potentials = Parts(state.scores.potentials(rows, length), state.shared.current, length)
-        sites, shared, info = self.step(state, potentials, rows, y)
-        scores = state.scores.add(rows, sites, None if slot is None else jnp.asarray(slot))
-        dropped = scores.dropped - state.scores.dropped
+        respond = functools.partial(state.scores.respond, rows)
+        step = self.step(potentials, gold, respond, memory, state.seen)
+        scores, dropped = state.scores.add(rows, jax.tree.map(lambda a: a * (lacking == 0), step.sites), slot)
+        dropped = jnp.asarray(dropped + lacking, jnp.int32)
         made = dropped == 0
-        shared = jax.tree.map(lambda old, step: old + made * step, state.shared, shared)
-        return State(scores, shared, state.seen + made), Info(
-            info.loss, info.updates * made, dropped
+        if slot is not None and memories is not None:
+            memories = memories.write(slot, jax.tree.map(functools.partial(jnp.where, made), step.memory, memory))
+        state = State(
+            scores=scores,
+            shared=jax.tree.map(lambda old, new: old + made * new, state.shared, step.shared),
+            seen=state.seen + made,
+            dropped=state.dropped + dropped,
+            memories=memories,
+            objective=None if state.objective is None else Objective.unknown(),
         )
+        return state, Info(step.info.loss, step.info.updates * made, dropped)
 
     def step(
-        self, state: State, potentials: Parts, x: Rows, gold: Array
-    ) -> tuple[Weights, Weights, Info]:
-        """Returns what to add at the example's sites, and to the shared potentials."""
+        self, potentials: Parts, gold: Array, respond_at_sites: Callable[[Parts, Array], Array], memory: Memory | None, age: Scalar
+    ) -> Step:
+        """Asks the learner what to change, after `age` earlier examples."""
 
-        def respond(change: Parts) -> Parts:
-            sites = state.scores.respond(x, change.sites, change.length)
-            return dataclasses.replace(change, sites=sites)
+        def respond(change: Parts, at: Array) -> Parts:
+            return dataclasses.replace(change, sites=respond_at_sites(change, at))
 
-        change, loss = self.learner.step(self.structure, potentials, gold, respond)
+        change, loss, memory = self.learner.step(self.structure, potentials, gold, respond, memory)
         updated = ((change.sites != 0).any() | (change.shared != 0).any()).astype(jnp.int32)
         info = Info(loss, updated, jnp.zeros_like(updated))
-        return Weights.step(change.sites, state.seen), Weights.step(change.shared, state.seen), info
+        return Step(Weights.step(change.sites, age), Weights.step(change.shared, age), memory, info)
 
     def potentials(self, state: State, x: Input, length: ArrayLike | None = None) -> Parts:
         """Returns the potentials of one input, under the averaged model if the trainer averages.
@@ -117,9 +136,8 @@ class Trainer:
         """
         check_complete(state)
         rows = self._rows(x, length)
-        return self.potentials_of_rows(
-            state, rows, jnp.asarray(len(rows) if length is None else length)
-        )
+        length = len(rows) if length is None else checks.within("length", length, 0, len(rows))
+        return self.potentials_of_rows(state, rows, jnp.asarray(length))
 
     @jax.jit
     def potentials_of_rows(self, state: State, x: Rows, length: Scalar) -> Parts:
@@ -130,55 +148,67 @@ class Trainer:
         return Parts(scores.potentials(x, length), shared.current, length)
 
     def predict(self, state: State, x: Input, length: ArrayLike | None = None) -> Array:
-        """Returns `argmax_y F(x, y)` for one input. `structjax.predict` takes a whole matrix."""
+        """Returns `argmax_y F(x, y)` for one input. `structjax.predict` takes a whole data set."""
         return _best(self.structure, self.potentials(state, x, length))
 
     def compatibility(self, state: State, x: Input, y: ArrayLike) -> Scalar:
         """Returns `F(x, y) = <potentials(x), statistics(y)>` for one input and output."""
-        statistics = self.structure.statistics(jnp.asarray(y))
-        return self.potentials(state, x, statistics.length).dot(statistics)
+        check_complete(state)
+        rows, y, length = self._pair(x, y)
+        return self.potentials_of_rows(state, rows, length).dot(self.structure.statistics(y))
 
     def pack(self, x: Any, y: Any, lengths: Any = None, *, shuffle: bool = True) -> Dataset:
-        """Checks examples on the host, and lays them out for `train` and `fit`.
+        """Checks examples on the host, and lays them out for `train`.
 
         Args:
           x: An array, a SciPy sparse matrix or a `Sparse`, with a row for each site. A label
-            vector has one site.
-          y: The gold outputs, with a row for each row of `x`.
-          lengths: How many consecutive rows each example has, where it may have several.
+            vector has one site, and a sequence has one for each token.
+          y: The gold outputs, with a row or a tag for each row of `x`.
+          lengths: For sequences, how many consecutive rows each has.
           shuffle: Whether blocks are random samples of the examples, or keep their order.
         """
         matrix = checked_matrix(x)
         if not matrix.shape[0]:
             raise ValueError("x has no rows: there is nothing to train on")
-        lengths = checked_lengths(lengths, matrix.shape[0], one_site=self.structure.layout.one_site)
-        data = pack(matrix, self.structure.checked_outputs(y, lengths), lengths, shuffle=shuffle)
+        one_site = self.structure.layout.one_site
+        lengths = checked_lengths(lengths, matrix.shape[0], one_site=one_site)
+        y = self.structure.checked_outputs(y, lengths)
+        data = pack(matrix, y, lengths, one_site=one_site, shuffle=shuffle)
         return dataclasses.replace(data, prepared=self.scorer.prepare(data))
 
     def _rows(self, x: Input, length: ArrayLike | None = None) -> Rows:
         return example_rows(x, one_site=self.structure.layout.one_site, length=length)
 
+    def _pair(self, x: Input, y: ArrayLike) -> tuple[Rows, Array, Scalar]:
+        """Returns an example's rows, output and length, with any padding cleared."""
+        y = jnp.asarray(y).astype(jnp.int32)
+        if self.structure.layout.one_site:
+            return self._rows(x), y, jnp.asarray(1)
+        length = jnp.append(y < 0, True).argmax()
+        if y.shape != (len(rows := self._rows(x, length)),):
+            raise ValueError(f"x has {len(rows)} rows, but y has shape {y.shape}")
+        return rows, jnp.where(jnp.arange(len(y)) < length, y, -1), length
+
 
 _best: Callable[[Structure, Parts], Array] = jax.jit(lambda structure, p: structure.best(p))
 
 
-def online(
-    structure: Structure, scorer: Scorer, learner: Learner, *, average: bool = True
-) -> Trainer:
-    """Returns the trainer that learns from one example at a time.
+def trainer(structure: Structure, scorer: Scorer, learner: Learner, *, average: bool = True) -> Trainer:
+    """Returns the trainer of any structure, with any scorer, by any learner.
 
     Args:
-      structure: The kind of output, such as `label_vector(9)`.
+      structure: The kind of output: `label_vector(...)` or `chain(...)`.
       scorer: `linear_scorer()` or `kernel_scorer(...)`.
-      learner: `perceptron()`, `pa()`, `pa1(C)` or `pa2(C)`.
-      average: Whether to predict with the mean of all iterates, rather than with the last.
+      learner: `perceptron()`, `pa()`, `pa1(C)`, `pa2(C)`, `svm_hard()`, `svm_l1(C)` or `svm_l2(C)`.
+      average: Whether an online learner predicts with the mean of all iterates, rather than with
+        the last. An SVM always uses the iterate whose gap it reports.
 
     >>> import structjax as sj
     >>> x = jnp.array([[1.0, 1.0], [1.0, -1.0], [-1.0, 1.0], [-1.0, -1.0]])
     >>> y = jnp.array([[0, 1], [1, 0], [1, 0], [0, 1]])
-    >>> trainer = sj.online(*sj.joint_polynomial(2), sj.pa(), average=False)
-    >>> state, info = jax.lax.scan(trainer.update, trainer.init(x[0]), (x, y))
-    >>> jax.vmap(trainer.predict, in_axes=(None, 0))(state, x).tolist()
+    >>> xor = sj.trainer(*sj.joint_polynomial(2), sj.pa(), average=False)
+    >>> state, info = jax.lax.scan(xor.update, xor.init(x[0]), (x, y))
+    >>> jax.vmap(xor.predict, in_axes=(None, 0))(state, x).tolist()
     [[0, 1], [1, 0], [1, 0], [0, 1]]
     """
     for name, value, kind, example in (
@@ -188,29 +218,4 @@ def online(
     ):
         if not isinstance(value, kind):
             raise TypeError(f"{name} must be such as {example}, got {type(value).__name__}")
-    return Trainer(structure, scorer, learner, bool(average))
-
-
-def grow(state: State, capacity: int, *, row_size: int = 1) -> State:
-    """Returns the same model with room for `capacity` support rows. Runs on the host.
-
-    It also clears the count of dropped rows: give those examples again.
-
-    Args:
-      state: A trainer's state. A linear one is returned as it is.
-      capacity: The new number of rows, used ones included.
-      row_size: Makes room for sparse rows with this many entries, if that is more than so far.
-    """
-    sizes = checks.whole("capacity", capacity), checks.whole("row_size", row_size)
-    return dataclasses.replace(state, scores=state.scores.resized(*sizes))
-
-
-def check_complete(state: State) -> None:
-    """Raises if the host can see that `state` has dropped rows."""
-    dropped = state.scores.dropped
-    if checks.is_concrete(dropped) and (count := int(jax.device_get(dropped).max())):
-        raise ValueError(
-            f"the support buffer had no room for {count} rows, so some updates were not made. "
-            "Give init a larger capacity, or call grow(state, capacity) and repeat the examples "
-            "whose info.dropped is not zero"
-        )
+    return Trainer(structure, scorer, learner, bool(average) and not isinstance(learner, DualLearner))

@@ -89,7 +89,7 @@ def test_transformed_scores_equal_the_explicit_kernel_sum_for_every_label_vector
     losses = [reference.update(*example) for example in zip(x[:20], y[:20], strict=True)]
     rows, statistics = walkable(form(x)), None
     for average in (False, True):
-        trainer = sj.online(*build(cost=COST, margin=margin), make(rival=rival), average=average)
+        trainer = sj.trainer(*build(cost=COST, margin=margin), make(rival=rival), average=average)
         if statistics is None:
             state, info = jax.lax.scan(
                 trainer.update, trainer.init(rows[0], capacity=20), (rows[:20], y[:20])
@@ -104,7 +104,7 @@ def test_transformed_scores_equal_the_explicit_kernel_sum_for_every_label_vector
 @pytest.mark.parametrize("margin", ["linear", "sqrt"])
 @pytest.mark.parametrize("model", ["joint2+1.0", "linear pairs"])
 def test_after_an_unclipped_update_the_margin_holds_exactly(model, margin):
-    trainer = sj.online(*MODELS[model][0](cost=COST, margin=margin), sj.pa(), average=False)
+    trainer = sj.trainer(*MODELS[model][0](cost=COST, margin=margin), sj.pa(), average=False)
     x, y = label_data(25)
 
     def step(state, example):
@@ -124,7 +124,7 @@ def test_after_an_unclipped_update_the_margin_holds_exactly(model, margin):
 
 @pytest.mark.parametrize("model", ["joint2+1.0", "linear"])
 def test_zero_inputs_and_contradictions_give_no_nan(model):
-    trainer = sj.online(*MODELS[model][0](), sj.pa())
+    trainer = sj.trainer(*MODELS[model][0](), sj.pa())
     x, y = np.float32([[0, 0], [1, 2], [1, 2]]), [[1, 0, 1], [1, 1, 0], [0, 0, 1]]
     found = potentials(trainer, sj.fit(trainer, x, y), x)
     assert np.isfinite(found).all()

@@ -6,7 +6,7 @@ import scipy.sparse
 import structjax as sj
 from tests.helpers import assert_close, label_data, potentials, walkable
 
-TRAINER = sj.online(*sj.joint_polynomial(3), sj.pa1(0.05), average=False)
+TRAINER = sj.trainer(*sj.joint_polynomial(3), sj.pa1(0.05), average=False)
 FORMS = pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array])
 
 
@@ -33,7 +33,7 @@ def test_a_full_buffer_counts_what_it_drops_and_loses_nothing_once_grown(form):
 
 
 def test_updates_that_were_dropped_do_not_weigh_on_the_average():
-    trainer = sj.online(*sj.joint_polynomial(3), sj.pa1(0.05))
+    trainer = sj.trainer(*sj.joint_polynomial(3), sj.pa1(0.05))
     x, y = label_data(12)
     whole, _ = stream(trainer.init(x[0], capacity=12), x, y)
     full, _ = stream(trainer.init(x[0], capacity=5), x, y)

@@ -11,11 +11,11 @@ COST = sj.hamming_cost(miss_weight=[1.3, 2.9, 0.6])
 
 
 def joint(C=0.05, **options):
-    return sj.online(*sj.joint_polynomial(3, cost=COST, **options), sj.pa2(C))
+    return sj.trainer(*sj.joint_polynomial(3, cost=COST, **options), sj.pa2(C))
 
 
 def with_scorer(scorer, C=0.05):
-    return sj.online(sj.label_vector(3, cost=COST), scorer, sj.pa2(C))
+    return sj.trainer(sj.label_vector(3, cost=COST), scorer, sj.pa2(C))
 
 
 def ragged(size):
@@ -160,7 +160,7 @@ def test_a_million_sparse_features_are_never_made_dense():
 
 def test_local_search_is_announced_and_learns():
     x, y = label_data(60, features=20, labels=24)
-    trainer = sj.online(sj.label_vector(24), sj.kernel_scorer(sj.rbf(0.5)), sj.pa())
+    trainer = sj.trainer(sj.label_vector(24), sj.kernel_scorer(sj.rbf(0.5)), sj.pa())
     with pytest.warns(UserWarning, match="local search"):
         state = sj.fit(trainer, x, y, epochs=20)
     assert sj.label_scores(y, sj.predict(trainer, state, x))["micro_f1"] > 0.95

@@ -1,0 +1,1 @@
+"""Turns text and tags into arrays, and back. Runs on the host, without JAX."""

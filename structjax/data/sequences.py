@@ -1,0 +1,22 @@
+"""Checks that users' sequences are lists of lists."""
+
+from collections.abc import Mapping, Sequence, Sized
+from typing import Any
+
+
+def checked_sequences(sequences: Any, name: str, lengths: Any = None) -> list[Sequence[Any]]:
+    """Returns `sequences` as a list, or raises and names the first that is wrong."""
+    sequences = list(sequences)
+    for index, sequence in enumerate(sequences):
+        if isinstance(sequence, str | bytes | Mapping) or not isinstance(sequence, Sized):
+            raise TypeError(
+                f"{name} must be a list of sequences, each a list with an item for each token, "
+                f"but sequence {index} is of type {type(sequence).__name__}"
+            )
+    if lengths is not None:
+        if len(sequences) != len(lengths):
+            raise ValueError(f"{name} has {len(sequences)} sequences, not {len(lengths)}")
+        for index, (sequence, length) in enumerate(zip(sequences, lengths, strict=True)):
+            if len(sequence) != length:
+                raise ValueError(f"sequence {index} has {length} tokens, but {len(sequence)} {name}")
+    return sequences

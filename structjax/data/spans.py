@@ -1,0 +1,93 @@
+"""Schemes in which tags mark spans, such as `B-PER I-PER O`."""
+
+import dataclasses
+import functools
+import itertools
+import re
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+OUTSIDE = "O"
+
+# Each scheme's prefixes for a span's first, inner, last and only token.
+PREFIXES = {"IOB1": "IIII", "IOB2": "BIIB", "IOBES": "BIES", "BILOU": "BILU"}
+
+_TAG = re.compile(r"([BIESLU])(?:([-_])(.+))?", re.DOTALL)
+
+
+class Span(NamedTuple):
+    """Tokens from `start` up to `end`, which is not one of them."""
+
+    start: int
+    end: int
+    label: str  # Empty if the tags are bare, as `B` and `I` are.
+
+
+@dataclasses.dataclass(frozen=True)
+class Scheme:
+    """One of `PREFIXES`, and what stands between prefix and label."""
+
+    name: str
+    separator: str = "-"
+
+    def write(self, spans: Iterable[Span], length: int) -> list[str]:
+        """Returns the tags of `length` tokens that have these spans, in order."""
+        tags, before = [OUTSIDE] * length, None
+        first, inner, last, only = PREFIXES[self.name]
+        for start, end, label in spans:
+            prefixes = only if end - start == 1 else first + inner * (end - start - 2) + last
+            if self.name == "IOB1" and before == (start, label):
+                prefixes = "B" + prefixes[1:]
+            tags[start:end] = (self.tag(prefix, label) for prefix in prefixes)
+            before = end, label
+        return tags
+
+    def tag(self, prefix: str, label: str) -> str:
+        """Returns one tag."""
+        return prefix + self.separator + label if label else prefix
+
+
+@functools.lru_cache(maxsize=4096)
+def split_tag(tag: object) -> tuple[str, str]:
+    """Returns a tag's prefix and label. A tag that marks no span counts as outside."""
+    match = _TAG.fullmatch(tag) if isinstance(tag, str) else None
+    return (match[1], match[3] or "") if match else (OUTSIDE, "")
+
+
+def read_spans(tags: Sequence[object]) -> list[Span]:
+    """Returns the spans that tags of any scheme mark.
+
+    As in the CoNLL scorer, a tag that cannot continue the span before it starts a new one.
+
+    >>> read_spans(["B-PER", "I-PER", "I-LOC", "O"])
+    [Span(start=0, end=2, label='PER'), Span(start=2, end=3, label='LOC')]
+    """
+    spans, start, before = [], 0, (OUTSIDE, "")
+    for position, (prefix, label) in enumerate([*map(split_tag, tags), (OUTSIDE, "")]):
+        if not (before[0] in "BI" and prefix in "IEL" and label == before[1]):
+            if before[0] != OUTSIDE:
+                spans.append(Span(start, position, before[1]))
+            start = position
+        before = prefix, label
+    return spans
+
+
+def detect_scheme(sequences: Sequence[Sequence[object]]) -> Scheme | None:
+    """Returns the scheme that all tags fit, or None if they do not mark spans."""
+    tags = set(itertools.chain.from_iterable(sequences)) - {OUTSIDE}
+    matches = [match for tag in tags if isinstance(tag, str) and (match := _TAG.fullmatch(tag))]
+    prefixes, separators = {m[1] for m in matches}, {m[2] for m in matches if m[2]}
+    if len(matches) < len(tags) or len(separators) > 1 or not (separators or {"B", "I"} <= prefixes):
+        return None
+    separator = min(separators, default="-")
+    if prefixes <= {"B", "I"}:
+        # Real files stray from their scheme. Where IOB1 and IOB2 differ, most spans decide.
+        votes = sum(
+            1 if split_tag(sequence[span.start])[0] == "B" else -1
+            for sequence in sequences
+            for before, span in itertools.pairwise([Span(-1, -1, ""), *read_spans(sequence)])
+            if (before.end, before.label) != (span.start, span.label)
+        )
+        return Scheme("IOB2" if votes >= 0 else "IOB1", separator)
+    fitting = (name for name in ("IOBES", "BILOU") if prefixes <= set(PREFIXES[name]))
+    return next((Scheme(name, separator) for name in fitting), None)

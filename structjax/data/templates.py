@@ -1,0 +1,102 @@
+"""Feature templates: short strings that say what to look at around a token."""
+
+import functools
+import itertools
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Mapping
+from typing import NamedTuple
+
+Functions = Mapping[str, Callable[[str], str]]
+
+_TERM = re.compile(r"([^\W\d]\w*)\[([+-]?\d+)(?:,(\d+))?\]")
+_AFFIX = re.compile(r"(prefix|suffix)([1-9]\d*)")
+
+
+class Term(NamedTuple):
+    """A function of one column of the token at an offset."""
+
+    function: str
+    offset: int
+    column: int
+
+
+def parse(template: str) -> tuple[Term, ...]:
+    """Returns the terms that a template joins. "bias" has none.
+
+    >>> parse("lower[-1] & text[0,1]")
+    (Term(function='lower', offset=-1, column=0), Term(function='text', offset=0, column=1))
+    """
+    if template == "bias":
+        return ()
+    terms = []
+    for term in template.replace(" ", "").split("&"):
+        if not (match := _TERM.fullmatch(term)):
+            raise ValueError(
+                f"the template {template!r} must be 'bias', or terms such as 'lower[-1]' and "
+                "'text[0,1]' joined by '&'"
+            )
+        terms.append(Term(match[1], int(match[2]), int(match[3] or 0)))
+    return tuple(terms)
+
+
+def function_named(name: str, own: Functions) -> Callable[[str], str]:
+    """Returns one of the user's `own` functions, or else a built-in one."""
+    if function := {"text": str, "lower": str.lower, "shape": shape, **own}.get(name):
+        return function
+    if not (match := _AFFIX.fullmatch(name)):
+        known = ", ".join(["text", "lower", "shape", "prefixN", "suffixN", *own])
+        raise ValueError(f"a template uses {name!r}, which is not one of {known}")
+    part = slice(int(match[2])) if match[1] == "prefix" else slice(-int(match[2]), None)
+    return lambda word: word.lower()[part]
+
+
+def shape(word: str) -> str:
+    """Returns the kinds of a word's characters, with each run collapsed.
+
+    A letter without case stands for its script, so Japanese kana and kanji differ.
+
+    >>> shape("McCain-08"), shape("東京タワー")
+    ('XxXx-d', '<CJK><KATAKANA>')
+    """
+    return "".join(kind for kind, _ in itertools.groupby(filter(None, map(_kind, word))))
+
+
+@functools.cache
+def _kind(character: str) -> str:
+    category = unicodedata.category(character)
+    if category in ("Lu", "Lt", "Ll", "Nd"):
+        return {"Ll": "x", "Nd": "d"}.get(category, "X")
+    if category == "Lo":
+        return f"<{unicodedata.name(character, 'LETTER').split()[0]}>"
+    return "" if category[0] == "M" or category == "Lm" else character
+
+
+def default_templates(*, columns: int = 1, window: int = 2) -> list[str]:
+    """Returns templates that assume nothing about the language.
+
+    Args:
+      columns: How many columns a token has. The first is the word.
+      window: How many tokens of context to use on each side.
+    """
+    if window < 0 or columns < 1:
+        raise ValueError(f"window must be 0 or more and columns 1 or more, got {window}, {columns}")
+    offsets = range(-window, window + 1)
+    near = [offset for offset in (-1, 1) if offset in offsets]
+
+    def grams(function: str, size: int, places: Iterable[int], column: str = "") -> list[str]:
+        places = list(places)
+        runs = (places[i : i + size] for i in range(len(places) - size + 1))
+        return ["&".join(f"{function}[{offset}{column}]" for offset in run) for run in runs]
+
+    close = sorted([0, *near])
+    templates = ["bias", "text[0]", *grams("lower", 1, offsets), *grams("shape", 1, offsets)]
+    templates += [f"{affix}{size}[0]" for affix in ("prefix", "suffix") for size in range(1, 6)]
+    templates += [f"suffix{size}[{offset}]" for offset in near for size in (2, 3)]
+    templates += [*grams("lower", 2, offsets), *grams("shape", 2, close), *grams("shape", 3, close)]
+    templates += [f"lower[{offset}]&shape[0]" for offset in near]
+    templates += [f"lower[0]&shape[{offset}]" for offset in near]
+    for column in range(1, columns):
+        templates += [gram for size in (1, 2, 3) for gram in grams("text", size, offsets, f",{column}")]
+        templates += [f"lower[{a}]&text[{b},{column}]" for a in close for b in close if a * b >= 0]
+    return templates

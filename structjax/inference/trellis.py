@@ -1,0 +1,124 @@
+"""The dynamic program over a chain of any order, under any semiring.
+
+A state is the last `order` tags. One extra tag, the boundary, stands before the first token and
+after the last, so that `moves[a, ..., z]` holds transitions, start scores and stop scores alike.
+
+Each function takes the number of `steps` to run. A Python int makes the loop a `lax.scan`, which
+can be differentiated. A traced one, such as the length itself, skips the padding.
+"""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Float, Int, Scalar
+
+from structjax import loops, xla
+from structjax.inference.semirings import Best, Semiring
+
+
+def moves_of(
+    pairs: Float[Array, "tags+1 tags+1"], triples: Float[Array, "tags tags tags"] | None
+) -> Float[Array, "..."]:
+    """Returns the scores of all moves, from those of pairs with the boundary, and of triples."""
+    return pairs if triples is None else pairs + jnp.pad(triples, (0, 1))
+
+
+def forward(
+    semiring: Semiring,
+    emissions: Float[Array, "sites tags"],
+    moves: Float[Array, "..."],
+    length: Scalar,
+    steps: Scalar | int,
+) -> tuple[Float[Array, " size"], Float[Array, "sites size *state"], Float[Array, "size *state"]]:
+    """Returns the sum over all paths, the states' scores before each token, and at the end."""
+    sites, boundary = emissions.shape
+    state = moves.shape[1:]
+    first = jnp.full((semiring.size, *state), -jnp.inf, moves.dtype)
+    first = xla.put(first, 0, _corner(state, moves.dtype))
+
+    def step(t: Scalar, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        table, scores, offset = carry
+        here = jnp.append(xla.take(emissions, t), -jnp.inf)
+        moved = semiring.sum(scores[..., None] + moves) + here
+        # Scores stay near zero. Along a long sequence, float32 would lose their differences.
+        top = lax.stop_gradient(moved.max())
+        top = jnp.where((t < length) & (top > -jnp.inf), top, 0)
+        return xla.put(table, t, scores), jnp.where(t < length, moved - top, scores), offset + top
+
+    start = jnp.zeros((sites, *first.shape), moves.dtype), first, jnp.zeros((), moves.dtype)
+    table, last, offset = loops.loop(steps, step, start) if sites else start
+    ends = (last + moves[..., boundary]).reshape(semiring.size, -1)
+    return semiring.sum(ends) + offset, table, last
+
+
+def backtrace(
+    semiring: Best,
+    table: Float[Array, "sites size *state"],
+    last: Float[Array, "size *state"],
+    moves: Float[Array, "..."],
+    length: Scalar,
+    steps: Scalar | int,
+    rank: Scalar,
+) -> Int[Array, " sites"]:
+    """Returns the path of a `rank` from 0, given `forward`'s results. Padding gets -1.
+
+    Finding each choice again is quicker than storing the choices of all states on the way.
+    """
+    size, order = len(moves), moves.ndim - 1
+    states = size**order
+    # A state's number is its tags in base `size`. Row `s` has the moves that lead into state `s`.
+    into = moves.reshape(size, states).T
+    rank, state = semiring.source((last + moves[..., -1]).reshape(-1, states), rank)
+
+    def step(i: Scalar, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        (path, rank, state), t = carry, steps - 1 - i
+        earlier, tag = lax.div(state, size), lax.rem(state, size)
+        scores = xla.take(table, t).reshape(semiring.size, size, -1).transpose(2, 0, 1)
+        from_rank, oldest = semiring.source(xla.take(scores, earlier) + xla.take(into, state), rank)
+        real = t < length
+        return (
+            xla.put(path, t, jnp.where(real, tag, -1)),
+            jnp.where(real, from_rank, rank),
+            jnp.where(real, oldest * (states // size) + earlier, state),
+        )
+
+    start = jnp.full(len(table), -1, jnp.int32), rank, state
+    return (loops.loop(steps, step, start) if len(table) else start)[0]
+
+
+def best_path(
+    emissions: Float[Array, "sites tags"], moves: Array, length: Scalar, steps: Scalar | int
+) -> tuple[Int[Array, " sites"], Scalar]:
+    """Returns the best path and its score."""
+    scores, table, last = forward(Best(), emissions, moves, length, steps)
+    return backtrace(Best(), table, last, moves, length, steps, jnp.int32(0)), scores[0]
+
+
+def best_paths(
+    count: int, emissions: Array, moves: Array, length: Scalar, steps: Scalar | int
+) -> tuple[Int[Array, "count sites"], Float[Array, " count"]]:
+    """Returns the `count` best paths and their scores. Where paths run out, -1 and -inf."""
+    scores, table, last = forward(Best(count), emissions, moves, length, steps)
+
+    def path(rank: Scalar) -> Array:
+        return backtrace(Best(count), table, last, moves, length, steps, rank)
+
+    paths = jax.vmap(path)(jnp.arange(count, dtype=jnp.int32))
+    return jnp.where(scores[:, None] > -jnp.inf, paths, -1), scores
+
+
+def best_other_path(
+    gold: Int[Array, " sites"], emissions: Array, moves: Array, length: Scalar, steps: Scalar | int
+) -> tuple[Int[Array, " sites"], Scalar]:
+    """Returns the best path that is not `gold`, which is one of the two best, and its score."""
+    paths, scores = best_paths(2, emissions, moves, length, steps)
+    rank = ((paths[0] == gold) | (jnp.arange(len(gold)) >= length)).all().astype(int)
+    return paths[rank], scores[rank]
+
+
+def _corner(shape: tuple[int, ...], dtype: jnp.dtype) -> np.ndarray:
+    """Returns scores that allow only the state of boundaries."""
+    scores = np.full(shape, -np.inf, dtype)
+    scores.flat[-1] = 0
+    return scores

@@ -1,0 +1,164 @@
+"""Searches and sums over tag sequences, on plain arrays.
+
+Each function takes one sequence and works under `jit` and `vmap`. A path's score is::
+
+    start[y_1] + sum_t emissions[t, y_t] + sum_t transitions[y_t-1, y_t] + stop[y_T]
+
+plus, at second order, `sum_t triples[y_t-2, y_t-1, y_t]`. Minus infinity forbids a choice.
+"""
+
+from typing import NamedTuple, TypedDict, Unpack
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Float, Int, Scalar
+
+from structjax import checks
+from structjax.inference import trellis
+from structjax.inference.semirings import LogSum
+
+
+class Options(TypedDict, total=False):
+    """The keywords that every function here takes. See `viterbi`."""
+
+    start: ArrayLike | None
+    stop: ArrayLike | None
+    triples: ArrayLike | None
+    length: ArrayLike | None
+    mask: ArrayLike | None
+    fixed: ArrayLike | None
+
+
+def viterbi(
+    emissions: ArrayLike, transitions: ArrayLike, **options: Unpack[Options]
+) -> tuple[Int[Array, " sites"], Scalar]:
+    """Returns the best path and its score.
+
+    Positions that are skipped get the tag -1. If no path is allowed, all do, and the score is
+    minus infinity. An empty sequence scores 0.
+
+    Args:
+      emissions: `[sites, tags]`.
+      transitions: `[tags, tags]`, from the row's tag to the column's.
+      **options: Any of the following.
+        start, stop: `[tags]`, scores of the first and of the last tag.
+        triples: `[tags, tags, tags]`, scores of three tags in a row, for a second-order chain.
+        length: How many leading positions count.
+        mask: `[sites]`, which positions count. It may have holes, which the chain steps over.
+        fixed: `[sites]`, the tag that each position must have, or -1 where it is free.
+
+    >>> emissions = jnp.array([[2.0, 0.0], [0.0, 1.0], [1.0, 0.0]])
+    >>> path, score = viterbi(emissions, jnp.array([[0.0, -3.0], [0.0, 0.0]]))
+    >>> path.tolist(), score.item()
+    ([0, 0, 0], 3.0)
+    """
+    problem = _problem(emissions, transitions, **options)
+    path, score = trellis.best_path(*problem.arguments)
+    return problem.restore(jnp.where(score > -jnp.inf, path, -1)), score
+
+
+def nbest_paths(
+    emissions: ArrayLike, transitions: ArrayLike, count: int, **options: Unpack[Options]
+) -> tuple[Int[Array, "count sites"], Float[Array, " count"]]:
+    """Returns the `count` best paths and their scores, best first. For the rest, see `viterbi`.
+
+    If there are fewer paths, the others are all -1 and score minus infinity.
+    """
+    problem = _problem(emissions, transitions, **options)
+    paths, scores = trellis.best_paths(checks.whole("count", count), *problem.arguments)
+    return jax.vmap(problem.restore)(paths), scores
+
+
+def best_other_path(
+    emissions: ArrayLike, transitions: ArrayLike, gold: ArrayLike, **options: Unpack[Options]
+) -> tuple[Int[Array, " sites"], Scalar]:
+    """Returns `argmax_{y != gold} F(x, y)` and its score. For the rest, see `viterbi`.
+
+    This is the rival in the margin of Altun et al. (2003).
+    """
+    problem = _problem(emissions, transitions, **options)
+    gold = _shaped("gold", gold, problem.order.shape)
+    path, score = trellis.best_other_path(gold[problem.order], *problem.arguments)
+    return problem.restore(path), score
+
+
+def log_partition(emissions: ArrayLike, transitions: ArrayLike, **options: Unpack[Options]) -> Scalar:
+    """Returns `log sum_y exp F(x, y)`, which is differentiable. For the rest, see `viterbi`."""
+    return trellis.forward(LogSum(), *_problem(emissions, transitions, **options).arguments)[0][0]
+
+
+def tag_marginals(
+    emissions: ArrayLike, transitions: ArrayLike, **options: Unpack[Options]
+) -> Float[Array, "sites tags"]:
+    """Returns each tag's probability at each position, where `p(y)` follows `exp F(x, y)`.
+
+    Positions that are skipped get zeros. For the rest, see `viterbi`.
+    """
+    return jax.grad(log_partition)(jnp.asarray(emissions, float), transitions, **options)
+
+
+class _Problem(NamedTuple):
+    """A chain with the positions that count moved to the front."""
+
+    emissions: Array
+    moves: Array
+    length: Scalar
+    order: Int[Array, " sites"]  # Where each position came from.
+
+    @property
+    def arguments(self) -> tuple[Array, Array, Scalar, int]:
+        return self.emissions, self.moves, self.length, len(self.emissions)
+
+    def restore(self, path: Array) -> Array:
+        return jnp.zeros_like(path).at[self.order].set(path)
+
+
+def _problem(
+    emissions: ArrayLike,
+    transitions: ArrayLike,
+    *,
+    start: ArrayLike | None = None,
+    stop: ArrayLike | None = None,
+    triples: ArrayLike | None = None,
+    length: ArrayLike | None = None,
+    mask: ArrayLike | None = None,
+    fixed: ArrayLike | None = None,
+) -> _Problem:
+    emissions = jnp.asarray(emissions, float)
+    if emissions.ndim != 2 or not emissions.shape[1]:
+        raise ValueError(
+            f"emissions must have shape [sites, tags], got {emissions.shape}. "
+            "Use jax.vmap for several sequences"
+        )
+    sites, tags = emissions.shape
+
+    def scores(name: str, value: ArrayLike | None, ndim: int) -> Array:
+        value = jnp.zeros((tags,) * ndim) if value is None else _shaped(name, value, (tags,) * ndim)
+        return _no_nan(name, value.astype(float))
+
+    pairs = jnp.column_stack([scores("transitions", transitions, 2), scores("stop", stop, 1)])
+    pairs = jnp.vstack([pairs, jnp.append(scores("start", start, 1), 0)])
+    moves = trellis.moves_of(pairs, None if triples is None else scores("triples", triples, 3))
+    counts = jnp.ones(sites, bool) if mask is None else _shaped("mask", mask, (sites,)) != 0
+    if length is not None:
+        counts &= jnp.arange(sites) < checks.within("length", _shaped("length", length, ()), 0, sites)
+    emissions = _no_nan("emissions", jnp.where(counts[:, None], emissions, 0))
+    if fixed is not None:
+        fixed = jnp.where(counts, _shaped("fixed", fixed, (sites,)), -1)
+        fixed = checks.within("fixed", fixed, -1, tags - 1)[:, None]
+        emissions = jnp.where((fixed < 0) | (fixed == jnp.arange(tags)), emissions, -jnp.inf)
+    order = jnp.arange(sites) if mask is None else jnp.argsort(~counts)
+    return _Problem(emissions[order], moves, counts.sum(), order)
+
+
+def _shaped(name: str, value: ArrayLike, shape: tuple[int, ...]) -> Array:
+    if (array := jnp.asarray(value)).shape != shape:
+        raise ValueError(f"{name} must have shape {shape}, got {array.shape}")
+    return array
+
+
+def _no_nan(name: str, value: Array) -> Array:
+    if checks.is_concrete(value) and (wrong := np.argwhere(~(np.asarray(value) < np.inf))).size:
+        raise ValueError(f"{name}{wrong[0].tolist()} is {value[tuple(wrong[0])]}, which is no score")
+    return value

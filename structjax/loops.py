@@ -1,0 +1,129 @@
+"""Loops of many small operations, compiled into one CPU kernel where that is safe.
+
+XLA's CPU runtime dispatches each operation alone, and hands some to other threads. For a step that
+takes microseconds, that costs more than the work. The attribute that prevents it is experimental,
+and XLA fails on a loop that holds anything it has no plain code for. So it is set only under
+`host_jit`, only on loops of known small operations, and is dropped if compilation fails.
+"""
+
+import functools
+import math
+import warnings
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jax.extend import core
+from jaxtyping import Array, ArrayLike
+
+from structjax import xla
+
+try:
+    from jax.experimental.xla_metadata import set_xla_metadata
+except ImportError:
+    set_xla_metadata = None  # type: ignore[assignment]
+
+_T = TypeVar("_T")
+_F = TypeVar("_F", bound=Callable[..., Any])
+
+# The most elements in an operation's arrays. Past them XLA turns to threads or to a library.
+_ELEMENTWISE, _REDUCED = 8192, 4095
+_LIMITS = {
+    **dict.fromkeys(["abs", "add", "div", "max", "min", "mul", "neg", "rem", "sign", "sqrt", "sub"], _ELEMENTWISE),
+    **dict.fromkeys(["and", "eq", "ge", "gt", "is_finite", "le", "lt", "ne", "not", "or"], _ELEMENTWISE),
+    **dict.fromkeys(["broadcast_in_dim", "concatenate", "iota", "pad", "reshape", "slice"], _ELEMENTWISE),
+    **dict.fromkeys(["split", "squeeze", "stack", "transpose", "unstack", "clamp", "select_n"], _ELEMENTWISE),
+    **dict.fromkeys(["convert_element_type", "optimization_barrier", "stop_gradient"], _ELEMENTWISE),
+    **dict.fromkeys(["dynamic_slice", "dynamic_update_slice", "gather"], _ELEMENTWISE),
+    **dict.fromkeys(["argmax", "argmin", "reduce_and", "reduce_or"], _ELEMENTWISE),
+    **dict.fromkeys(["reduce_max", "reduce_min", "reduce_sum"], _REDUCED),
+}
+_CONTROL = ("cond", "custom_vmap_call", "jit", "scan", "while")
+
+_fusing = jax.make_user_context(default_value=False)
+
+
+def host_jit(function: _F, **options: Any) -> _F:
+    """Returns `jax.jit(function, **options)` with its loops fused. For calls from the host only."""
+    compiled = jax.jit(function, **options)
+    fusing = set_xla_metadata is not None
+
+    @functools.wraps(function)
+    def call(*args: Any) -> Any:
+        nonlocal fusing
+        if fusing and jax.default_backend() == "cpu":
+            try:
+                with _fusing(True):
+                    return compiled(*args)
+            except jax.errors.JaxRuntimeError as error:
+                if not str(error).startswith(("INTERNAL", "UNIMPLEMENTED")):
+                    raise
+                warnings.warn(f"XLA could not fuse a loop, so this is slower: {error}", stacklevel=2)
+                fusing = False
+        return compiled(*args)
+
+    return cast(_F, call)
+
+
+def loop(count: Any, body: Callable[[Any, _T], _T], start: _T) -> _T:
+    """Returns `lax.fori_loop(0, count, body, start)`, which under `host_jit` may be one kernel."""
+    if not _fusing.value:
+        return lax.fori_loop(0, count, body, start)
+    count, start = jnp.asarray(count), jax.tree.map(jnp.asarray, start)
+    with _fusing(False):  # One kernel cannot call another.
+        traced = jax.make_jaxpr(body)(count, start)
+    if not _is_simple(traced.jaxpr):
+        return lax.fori_loop(0, count, body, start)  # The loops inside it may still qualify.
+
+    def fused(constants: list[Array], count: Array, leaves: list[Array]) -> Any:
+        def step(i: Array, leaves: list[Array]) -> list[Array]:
+            return jax.core.eval_jaxpr(traced.jaxpr, constants, i, *leaves)
+
+        # XLA aborts if it finds an argument of the kernel unused, so all are returned as well.
+        return lax.fori_loop(0, count, step, leaves), lax.optimization_barrier((constants, count))
+
+    leaves, tree = jax.tree.flatten(start)
+    with set_xla_metadata(xla_cpu_small_call="true", inlineable="false"):
+        results = jax.jit(fused)(list(map(jnp.asarray, traced.consts)), count, leaves)
+    return jax.tree.unflatten(tree, lax.optimization_barrier(results)[0])
+
+
+def map_rows(
+    function: Callable[[Array], Array], size: int, length: ArrayLike, *, chunk: int
+) -> Array:
+    """Returns `function(arange(size))`, computed `chunk` rows at a time.
+
+    Rows from `length` on are zero, and whole chunks of them cost nothing.
+    """
+    if size <= chunk:
+        result = function(jnp.arange(size))
+    else:
+
+        def fill(i: Array, result: Array) -> Array:
+            start = jnp.minimum(i * chunk, size - chunk)
+            rows = function(start + jnp.arange(chunk))
+            return lax.dynamic_update_slice_in_dim(
+                result, rows, start, 0, allow_negative_indices=False
+            )
+
+        like = jax.eval_shape(function, jnp.arange(chunk))
+        chunks = xla.batch_max(-(-jnp.asarray(length) // chunk))
+        result = loop(chunks, fill, jnp.zeros((size, *like.shape[1:]), like.dtype))
+    return jnp.where((jnp.arange(size) < length)[:, None], result, 0)
+
+
+def _is_simple(jaxpr: core.Jaxpr) -> bool:
+    def simple(equation: core.JaxprEqn) -> bool:
+        name = equation.primitive.name
+        if name in _CONTROL:
+            return all(map(_is_simple, core.jaxprs_in_params(equation.params)))
+        # A slice may be part of an array of any size. A gather from a large one gets threads.
+        arrays: Any = {
+            "dynamic_slice": equation.outvars,
+            "dynamic_update_slice": equation.invars[1:],
+        }.get(name, [*equation.invars, *equation.outvars])
+        return all(math.prod(array.aval.shape) <= _LIMITS.get(name, -1) for array in arrays)
+
+    return all(map(simple, jaxpr.eqns))

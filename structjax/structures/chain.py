@@ -1,0 +1,177 @@
+"""Tag sequences, as in the Hidden Markov SVM (Altun et al. 2003)."""
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, Scalar
+
+from structjax import checks, costs, loops, xla
+from structjax.inference import trellis
+from structjax.parts import Layout, Parts
+from structjax.pytrees import pytree, static
+
+MAX_MOVES = 2**21  # 1,447 tags at first order, and 127 at second.
+
+
+@pytree
+class Chain:
+    """Sequences of tags from 0 to `num_tags - 1`, padded with -1. See `chain`.
+
+    The shared parts are pairs of neighbouring tags, and at second order triples. Pairs have one
+    more tag, the boundary, which makes start and stop scores pairs too.
+    """
+
+    cost: costs.Cost
+    allowed: Bool[Array, "tags+1 tags+1"]
+    num_tags: int = static()
+    order: int = static()
+
+    exact = True
+
+    @property
+    def layout(self) -> Layout:
+        """A site for each token, with a column for each tag."""
+        triples = self.num_tags**3 if self.order == 2 else 0
+        return Layout((self.num_tags,), (self.num_tags + 1) ** 2 + triples, one_site=False)
+
+    def statistics(self, y: Int[Array, " sites"]) -> Parts:
+        """Returns each token's tag as a row, and the counts of pairs and triples."""
+        y = jnp.asarray(y, jnp.int32)
+        length = (y >= 0).sum()
+        sites = (y[:, None] == jnp.arange(self.num_tags)).astype(float)
+        return Parts(sites, _count_moves(y, length, self.num_tags, self.layout.shared), length)
+
+    def margin(self, gold: Int[Array, " sites"], y: Int[Array, " sites"]) -> Scalar:
+        """Returns the cost of the tokens where `y` is not `gold`, or its root."""
+        gold = jnp.asarray(gold)
+        errors = jnp.where((gold != y) & (gold >= 0), self._miss_weights(gold), 0).sum()
+        return self.cost.margin(errors, (gold >= 0).sum())
+
+    def best(self, potentials: Parts) -> Int[Array, " sites"]:
+        """Returns the Viterbi path."""
+        return _best_path(potentials.sites, self._moves(potentials), potentials.length)
+
+    def most_violating(self, potentials: Parts, gold: Int[Array, " sites"]) -> Int[Array, " sites"]:
+        """Returns `argmax_y F(x, y) + margin(gold, y)`."""
+        gold, moves, length = jnp.asarray(gold), self._moves(potentials), potentials.length
+        if self.cost.additive:
+            price = self.cost.margin(self._miss_weights(gold), length)[:, None]
+            wrong = gold[:, None] != jnp.arange(self.num_tags)
+            return _best_path(potentials.sites + wrong * price, moves, length)
+        if self.cost.reduction != "any":
+            raise ValueError(
+                'the root of this cost does not split over a chain: use margin="linear", or an '
+                'online learner with rival="prediction"'
+            )
+        other, score = trellis.best_other_path(gold, potentials.sites, moves, length, length)
+        lead = potentials.dot(self.statistics(gold) - self.statistics(other))
+        return jnp.where((score > -jnp.inf) & (self.margin(gold, other) > lead), other, gold)
+
+    def arguments(self, potentials: Parts) -> dict[str, Array]:
+        """Returns potentials as the keywords of `viterbi`, `nbest_paths` and `tag_marginals`."""
+        pairs, triples = self._tables(potentials)
+        return {
+            "emissions": potentials.sites,
+            "transitions": pairs[:-1, :-1],
+            "start": pairs[-1, :-1],
+            "stop": pairs[:-1, -1],
+            "length": potentials.length,
+        } | ({} if triples is None else {"triples": triples})
+
+    def checked_outputs(self, y: Any, lengths: np.ndarray) -> np.ndarray:
+        """Returns the tags of all sequences, joined, if they are all allowed."""
+        y, ends = np.asarray(y), lengths.cumsum()
+        if y.shape != (lengths.sum(),) or y.dtype.kind not in "iu":
+            raise ValueError(
+                f"y must hold a whole number for each of the {lengths.sum()} rows of x, got "
+                f"shape {y.shape} of {y.dtype}"
+            )
+
+        def refuse(wrong: np.ndarray, reason: str) -> None:
+            for site in np.flatnonzero(wrong)[:1]:
+                sequence = ends.searchsorted(site, "right")
+                token = site - ends[sequence] + lengths[sequence]
+                raise ValueError(f"sequence {sequence}, token {token}: tag {y[site]} {reason}")
+
+        refuse((y < 0) | (y >= self.num_tags), f"is not from 0 to {self.num_tags - 1}")
+        allowed, is_last = np.asarray(self.allowed), np.isin(np.arange(len(y)), ends - 1)
+        before = np.roll(np.where(is_last, self.num_tags, y.astype(int)), 1)
+        refuse(~allowed[before, y], "is not allowed after what precedes it")
+        refuse(is_last & ~allowed[y, -1], "is not allowed to end a sequence")
+        return y.astype(np.int32)
+
+    def _miss_weights(self, gold: Array) -> Float[Array, " sites"]:
+        return xla.take(self.cost.miss_weight, jnp.maximum(gold, 0))
+
+    def _tables(self, potentials: Parts) -> tuple[Array, Array | None]:
+        pairs, triples = jnp.split(potentials.shared, [self.allowed.size])
+        pairs = jnp.where(self.allowed, pairs.reshape(self.allowed.shape), -jnp.inf)
+        return pairs, triples.reshape((self.num_tags,) * 3) if self.order == 2 else None
+
+    def _moves(self, potentials: Parts) -> Array:
+        return trellis.moves_of(*self._tables(potentials))
+
+
+def _best_path(emissions: Array, moves: Array, length: Scalar) -> Array:
+    return trellis.best_path(emissions, moves, length, xla.batch_max(length))[0]
+
+
+def _count_moves(y: Array, length: Scalar, tags: int, size: int) -> Array:
+    def tag(t: Scalar) -> Scalar:
+        return jnp.where((t >= 0) & (t < length), xla.take(y, t), tags)
+
+    def count(t: Scalar, counts: Array) -> Array:
+        a, b, c = tag(t - 2), tag(t - 1), tag(t)
+        counts = xla.add_at(counts, b * (tags + 1) + c, (b < tags) | (c < tags))
+        if size > (tags + 1) ** 2:
+            triple = (tags + 1) ** 2 + (a * tags + b) * tags + c
+            counts = xla.add_at(counts, triple, (a < tags) & (c < tags))
+        return counts
+
+    return loops.loop(xla.batch_max(length) + 1, count, jnp.zeros(size)) if len(y) else jnp.zeros(size)
+
+
+def chain(
+    num_tags: int,
+    *,
+    order: int = 1,
+    allowed: ArrayLike | None = None,
+    cost: costs.Cost | None = None,
+    margin: str = "linear",
+) -> Chain:
+    """Returns the structure of tag sequences.
+
+    With a kernel `k` on the tokens, its joint kernel is that of Altun et al. (2003)::
+
+        K((x, y), (x', y')) = sum_{s,t} [y_s-1 = y'_t-1 and y_s = y'_t]
+                            + sum_{s,t} [y_s = y'_t] k(x_s, x'_t)
+
+    where the first sum includes the moves from the start and to the stop.
+
+    Args:
+      num_tags: How many tags there are.
+      order: 1 scores pairs of neighbouring tags. 2 scores triples as well.
+      allowed: Which tag may follow which, as a boolean matrix `[before, after]`. With one more row
+        and column, these say which tags may start a sequence and which may end it.
+      cost: What wrong tags cost: `hamming_cost()` by default. Its `miss_weight` weighs an error by
+        the token's gold tag.
+      margin: "linear" if the gold output must win by the cost, or "sqrt" if by its root.
+    """
+    num_tags = checks.whole("num_tags", num_tags)
+    if order not in (1, 2):
+        raise ValueError(f"order must be 1 or 2, got {order!r}")
+    if (moves := (num_tags + 1) ** (order + 1)) > MAX_MOVES:
+        raise ValueError(
+            f"{num_tags} tags at order {order} have {moves:,} transitions, and the limit is "
+            f"{MAX_MOVES:,}"
+        )
+    table = np.ones((num_tags + 1,) * 2, bool) if allowed is None else np.asarray(allowed)
+    if table.dtype != bool or table.shape not in ((num_tags,) * 2, (num_tags + 1,) * 2):
+        raise ValueError(
+            f"allowed must be a square boolean matrix of size {num_tags} or {num_tags + 1}, got "
+            f"shape {table.shape} of {table.dtype}"
+        )
+    table = np.pad(table, (0, num_tags + 1 - len(table)), constant_values=True)
+    table[-1, -1] = True  # The empty sequence.
+    return Chain(costs.for_structure(cost, margin, num_tags), jnp.asarray(table), num_tags, order)

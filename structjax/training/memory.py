@@ -1,0 +1,58 @@
+"""Keeps what a learner remembers of each example, by the example's slot."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Int, Scalar
+
+from structjax import xla
+from structjax.protocols import Memory
+from structjax.pytrees import pytree
+
+
+@pytree
+class Memories:
+    """A `Memory` for each slot, with their sites packed."""
+
+    starts: Int[Array, " slots+1"]
+    examples: Any  # Leaves are [slots, ...].
+    sites: Any  # Leaves are [sites, ...].
+
+    @staticmethod
+    def blank(like: Memory, starts: Int[Array, " slots+1"], sites: int) -> "Memories":
+        """Returns zeros shaped like one example's memory, for slots with these first sites."""
+        return Memories(
+            starts,
+            jax.tree.map(lambda a: jnp.zeros((len(starts) - 1, *a.shape), a.dtype), like.example),
+            jax.tree.map(lambda a: jnp.zeros((sites, *a.shape[1:]), a.dtype), like.sites),
+        )
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    def length(self, slot: Scalar) -> Scalar:
+        """Returns how many sites a slot has room for."""
+        return xla.take(self.starts, slot + 1) - xla.take(self.starts, slot)
+
+    def read(self, slot: Scalar, size: int) -> Memory:
+        """Returns a slot's memory, with `size` sites. Those past its own hold other numbers."""
+        sites = xla.take(self.starts, slot) + jnp.arange(size)
+        return Memory(
+            jax.tree.map(lambda a: xla.take(a, slot), self.examples),
+            jax.tree.map(lambda a: xla.take(a, sites), self.sites),
+        )
+
+    def write(self, slot: Scalar, memory: Memory) -> "Memories":
+        """Returns these memories with one replaced."""
+
+        def write_sites(stored: Array, new: Array) -> Array:
+            own = jnp.arange(len(new))
+            sites = jnp.where(own < self.length(slot), xla.take(self.starts, slot) + own, len(stored))
+            return stored.at[sites].set(new, mode="drop")
+
+        return Memories(
+            self.starts,
+            jax.tree.map(lambda a, new: xla.put(a, slot, new), self.examples, memory.example),
+            jax.tree.map(write_sites, self.sites, memory.sites),
+        )
