@@ -31,11 +31,22 @@ _F = TypeVar("_F", bound=Callable[..., Any])
 # The most elements in an operation's arrays. Past them XLA turns to threads or to a library.
 _ELEMENTWISE, _REDUCED = 8192, 4095
 _LIMITS = {
-    **dict.fromkeys(["abs", "add", "div", "max", "min", "mul", "neg", "rem", "sign", "sqrt", "sub"], _ELEMENTWISE),
-    **dict.fromkeys(["and", "eq", "ge", "gt", "is_finite", "le", "lt", "ne", "not", "or"], _ELEMENTWISE),
-    **dict.fromkeys(["broadcast_in_dim", "concatenate", "iota", "pad", "reshape", "slice"], _ELEMENTWISE),
-    **dict.fromkeys(["split", "squeeze", "stack", "transpose", "unstack", "clamp", "select_n"], _ELEMENTWISE),
-    **dict.fromkeys(["convert_element_type", "optimization_barrier", "stop_gradient"], _ELEMENTWISE),
+    **dict.fromkeys(
+        ["abs", "add", "div", "max", "min", "mul", "neg", "rem", "sign", "sqrt", "sub"],
+        _ELEMENTWISE,
+    ),
+    **dict.fromkeys(
+        ["and", "eq", "ge", "gt", "is_finite", "le", "lt", "ne", "not", "or"], _ELEMENTWISE
+    ),
+    **dict.fromkeys(
+        ["broadcast_in_dim", "concatenate", "iota", "pad", "reshape", "slice"], _ELEMENTWISE
+    ),
+    **dict.fromkeys(
+        ["split", "squeeze", "stack", "transpose", "unstack", "clamp", "select_n"], _ELEMENTWISE
+    ),
+    **dict.fromkeys(
+        ["convert_element_type", "optimization_barrier", "stop_gradient"], _ELEMENTWISE
+    ),
     **dict.fromkeys(["dynamic_slice", "dynamic_update_slice", "gather"], _ELEMENTWISE),
     **dict.fromkeys(["argmax", "argmin", "reduce_and", "reduce_or"], _ELEMENTWISE),
     **dict.fromkeys(["reduce_max", "reduce_min", "reduce_sum"], _REDUCED),
@@ -60,7 +71,9 @@ def host_jit(function: _F, **options: Any) -> _F:
             except jax.errors.JaxRuntimeError as error:
                 if not str(error).startswith(("INTERNAL", "UNIMPLEMENTED")):
                     raise
-                warnings.warn(f"XLA could not fuse a loop, so this is slower: {error}", stacklevel=2)
+                warnings.warn(
+                    f"XLA could not fuse a loop, so this is slower: {error}", stacklevel=2
+                )
                 fusing = False
         return compiled(*args)
 

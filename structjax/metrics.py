@@ -40,7 +40,9 @@ def label_scores(gold: ArrayLike, predicted: ArrayLike) -> dict[str, float]:
     }
 
 
-def sequence_scores(gold: Sequence[Sequence[Any]], predicted: Sequence[Sequence[Any]]) -> dict[str, float]:
+def sequence_scores(
+    gold: Sequence[Sequence[Any]], predicted: Sequence[Sequence[Any]]
+) -> dict[str, float]:
     """Returns the token accuracy of lists of tags, and `span_f1` if they mark spans.
 
     A span counts if its ends and its label are right, as in the CoNLL scorer and in seqeval.
@@ -50,11 +52,15 @@ def sequence_scores(gold: Sequence[Sequence[Any]], predicted: Sequence[Sequence[
     """
     gold = checked_sequences(gold, "gold")
     predicted = checked_sequences(predicted, "predicted tags", [len(tags) for tags in gold])
-    right = [a == b for pair in zip(gold, predicted, strict=True) for a, b in zip(*pair, strict=True)]
+    right = [
+        a == b for pair in zip(gold, predicted, strict=True) for a, b in zip(*pair, strict=True)
+    ]
     if not right:
         raise ValueError("gold has no token to score")
     scores = {"sequences": len(gold), "tokens": len(right), "token_accuracy": float(np.mean(right))}
-    if spans.detect_scheme([*gold, *predicted]) or not set().union(*gold, *predicted) - {spans.OUTSIDE}:
+    if spans.detect_scheme([*gold, *predicted]) or not set().union(*gold, *predicted) - {
+        spans.OUTSIDE
+    }:
         true, found = (
             {(index, span) for index, tags in enumerate(side) for span in spans.read_spans(tags)}
             for side in (gold, predicted)

@@ -49,7 +49,8 @@ class Scores(Protocol):
     def potentials(self, x: Rows, length: Scalar) -> Float[Array, "sites width"]:
         """Returns the potentials of the first `length` rows, and zero for the rest."""
 
-    def respond(self, x: Rows, change: Parts, at: Float[Array, "sites any"]
+    def respond(
+        self, x: Rows, change: Parts, at: Float[Array, "sites any"]
     ) -> Float[Array, "sites width"]:
         """Returns by how much adding `change` at `x` would move the potentials of `x` itself.
 

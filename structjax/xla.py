@@ -51,5 +51,3 @@ def batch_max(value: Array) -> Array:
 @batch_max.def_vmap
 def _batch_max_rule(size: int, batched: Any, value: Array) -> tuple[Array, bool]:
     return batch_max(value.max(axis=0)), False
-
-

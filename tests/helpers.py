@@ -39,3 +39,20 @@ def assert_close(actual, expected, tolerance=1e-4):
     scale = np.abs(expected).max()
     assert scale > 0
     np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance * scale)
+
+
+def chain_data(lengths, *, features=6, tags=3, seed=0):
+    rng, lengths = np.random.default_rng(seed), np.asarray(lengths)
+    x = np.float32(rng.normal(size=(lengths.sum(), features)) / np.sqrt(features))
+    noisy = x @ rng.normal(size=(features, tags)) + 0.3 * rng.normal(size=(len(x), tags))
+    return x, noisy.argmax(axis=1), lengths
+
+
+def split(array, lengths):
+    return np.split(array, np.cumsum(lengths)[:-1])
+
+
+def padded(array, lengths, fill):
+    result = np.full((len(lengths), max(lengths), *array.shape[1:]), fill, array.dtype)
+    result[np.arange(max(lengths)) < np.asarray(lengths)[:, None]] = array
+    return result

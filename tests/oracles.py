@@ -2,7 +2,9 @@
 
 import itertools
 
+import clarabel
 import numpy as np
+import scipy.sparse
 
 
 def all_label_vectors(size):
@@ -73,3 +75,54 @@ class Algorithm1:
             self.support += [(tau, pair[0], x), (-tau, pair[1], x)]
         self.iterates.append(len(self.support))
         return max(loss, 0)
+
+
+def all_paths(tags, length):
+    return np.array(list(itertools.product(range(tags), repeat=length)), int).reshape(
+        tags**length, length
+    )
+
+
+def path_score(path, emissions, transitions, start, stop, triples=None):
+    if not len(path):
+        return 0.0
+    score = start[path[0]] + stop[path[-1]] + emissions[range(len(path)), path].sum()
+    score += transitions[path[:-1], path[1:]].sum()
+    return score if triples is None else score + triples[path[:-2], path[1:-1], path[2:]].sum()
+
+
+def chain_features(x, path, tags, order=1):
+    """Phi(x, y) written out: each tag's sum of inputs, then counts of neighbouring tags."""
+    emitted, pairs, triples = (
+        np.zeros((tags, x.shape[1])),
+        np.zeros((tags + 1,) * 2),
+        np.zeros((tags,) * 3),
+    )
+    np.add.at(emitted, path, x)
+    np.add.at(pairs, ([tags, *path], [*path, tags]), len(path) > 0)
+    np.add.at(triples, (path[:-2], path[1:-1], path[2:]), order == 2)
+    return np.concatenate([emitted.ravel(), pairs.ravel(), triples.ravel()])
+
+
+def quadratic_features(x):
+    """The features whose dot product is (x.x' + 1)^2."""
+    x = np.column_stack([x, np.ones(len(x))])
+    return (x[:, :, None] * x[:, None, :]).reshape(len(x), -1)
+
+
+def solve_svm(differences, margins, slack, C):
+    """Returns w and the optimum of the n-slack problem, given every constraint of every example."""
+    size, count = differences[0].shape[1], 0 if slack == "hard" else len(differences)
+    owners = np.repeat(np.eye(len(differences), count), list(map(len, margins)), axis=0)
+    rows = -np.block([[np.vstack(differences), owners], [np.zeros((count, size)), np.eye(count)]])
+    bounds = -np.concatenate([*margins, np.zeros(count)])
+    curvature = scipy.sparse.diags([1.0] * size + [C * (slack == "l2")] * count, format="csc")
+    slopes = np.array([0.0] * size + [C * (slack == "l1")] * count)
+    settings = clarabel.DefaultSettings()
+    settings.verbose = False
+    cones = [clarabel.NonnegativeConeT(len(rows))]
+    solution = clarabel.DefaultSolver(
+        curvature, slopes, scipy.sparse.csc_matrix(rows), bounds, cones, settings
+    ).solve()
+    assert str(solution.status) == "Solved"
+    return np.array(solution.x[:size]), solution.obj_val

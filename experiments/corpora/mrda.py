@@ -27,10 +27,15 @@ class Utterance:
     start: float  # Seconds.
     end: float
     speaker: str
-    words: tuple[str, ...]
+    words: tuple[str, ...]  # With punctuation, and "|" where the transcript splits a dialogue act.
     acts: frozenset[str]  # Dialogue act tags, those of quoted speech included.
     opens: frozenset[int]  # Adjacency pairs of which this is the first part.
     answers: frozenset[int]  # Those of which it is the second.
+
+    @property
+    def labelled(self) -> bool:
+        """Whether the corpus gives it a dialogue act."""
+        return "z" not in self.acts
 
 
 Meeting = list[Utterance]
@@ -83,8 +88,7 @@ def _utterance(fields: list[str], text: str) -> Utterance:
         start=start,
         end=end,
         speaker=fields[7],
-        # A bar marks where the annotators split a dialogue act: it is a label, not speech.
-        words=tuple(word for word in text.split() if word != "|"),
+        words=tuple(text.split()),
         acts=frozenset(re.split(r"[\^.|:]", fields[5])),
         opens=frozenset(number for number, side in parts if side == "a"),
         answers=frozenset(number for number, side in parts if side == "b"),

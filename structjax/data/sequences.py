@@ -18,5 +18,7 @@ def checked_sequences(sequences: Any, name: str, lengths: Any = None) -> list[Se
             raise ValueError(f"{name} has {len(sequences)} sequences, not {len(lengths)}")
         for index, (sequence, length) in enumerate(zip(sequences, lengths, strict=True)):
             if len(sequence) != length:
-                raise ValueError(f"sequence {index} has {length} tokens, but {len(sequence)} {name}")
+                raise ValueError(
+                    f"sequence {index} has {length} tokens, but {len(sequence)} {name}"
+                )
     return sequences

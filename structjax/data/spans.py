@@ -77,7 +77,11 @@ def detect_scheme(sequences: Sequence[Sequence[object]]) -> Scheme | None:
     tags = set(itertools.chain.from_iterable(sequences)) - {OUTSIDE}
     matches = [match for tag in tags if isinstance(tag, str) and (match := _TAG.fullmatch(tag))]
     prefixes, separators = {m[1] for m in matches}, {m[2] for m in matches if m[2]}
-    if len(matches) < len(tags) or len(separators) > 1 or not (separators or {"B", "I"} <= prefixes):
+    if (
+        len(matches) < len(tags)
+        or len(separators) > 1
+        or not (separators or {"B", "I"} <= prefixes)
+    ):
         return None
     separator = min(separators, default="-")
     if prefixes <= {"B", "I"}:

@@ -54,7 +54,9 @@ class TagSet:
                 converted = _TRAINING.write(spans.read_spans(sequence), len(sequence))
             for given, tag in zip(sequence, converted, strict=True):
                 if tag not in numbers or (tag == spans.OUTSIDE != given):
-                    raise ValueError(f"sequence {index} has the tag {given!r}, which is not in the set")
+                    raise ValueError(
+                        f"sequence {index} has the tag {given!r}, which is not in the set"
+                    )
                 encoded.append(numbers[tag])
         return np.array(encoded, np.int32)
 
@@ -108,7 +110,9 @@ def _chosen_scheme(
     if name == "auto":
         return found
     if name.upper() not in spans.PREFIXES:
-        raise ValueError(f"scheme must be auto, none or one of {', '.join(spans.PREFIXES)}, got {name!r}")
+        raise ValueError(
+            f"scheme must be auto, none or one of {', '.join(spans.PREFIXES)}, got {name!r}"
+        )
     prefixes = {"B", *spans.PREFIXES[name.upper()]}
     for tag in seen:
         if tag != spans.OUTSIDE and spans.split_tag(tag)[0] not in prefixes:

@@ -97,6 +97,8 @@ def default_templates(*, columns: int = 1, window: int = 2) -> list[str]:
     templates += [f"lower[{offset}]&shape[0]" for offset in near]
     templates += [f"lower[0]&shape[{offset}]" for offset in near]
     for column in range(1, columns):
-        templates += [gram for size in (1, 2, 3) for gram in grams("text", size, offsets, f",{column}")]
+        templates += [
+            gram for size in (1, 2, 3) for gram in grams("text", size, offsets, f",{column}")
+        ]
         templates += [f"lower[{a}]&text[{b},{column}]" for a in close for b in close if a * b >= 0]
     return templates

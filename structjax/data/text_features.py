@@ -79,7 +79,9 @@ class _Tokens:
         self.lengths = np.array([len(sentence) for sentence in sentences], int)
         self.tokens: list[Any] = list(itertools.chain.from_iterable(sentences))
         self.count = len(self.tokens)
-        self.before = np.arange(self.count) - np.repeat(self.lengths.cumsum() - self.lengths, self.lengths)
+        self.before = np.arange(self.count) - np.repeat(
+            self.lengths.cumsum() - self.lengths, self.lengths
+        )
         self.after = np.repeat(self.lengths, self.lengths) - 1 - self.before
         self._columns: dict[int, tuple[list[str], np.ndarray]] = {}
 
@@ -136,7 +138,9 @@ def text_features(
     if not tokens.count:
         raise ValueError("sentences has no token: there is nothing to train on")
     if templates is None:
-        columns = max(len(t) if isinstance(t, tuple | list | np.ndarray) else 1 for t in tokens.tokens)
+        columns = max(
+            len(t) if isinstance(t, tuple | list | np.ndarray) else 1 for t in tokens.tokens
+        )
         templates = template_language.default_templates(columns=columns)
     if isinstance(templates, str) or not templates:
         raise ValueError(f"templates must be a list of one or more strings, got {templates!r}")

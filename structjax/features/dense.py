@@ -66,7 +66,9 @@ class DenseRows:
         """Returns `matrix + self.T @ change`."""
         return matrix + xla.matmul(self.values.T, change)
 
-    def gram_times(self, change: Float[Array, "rows width"], at: Float[Array, "rows any"]) -> Float[Array, "rows width"]:
+    def gram_times(
+        self, change: Float[Array, "rows width"], at: Float[Array, "rows any"]
+    ) -> Float[Array, "rows width"]:
         """Returns `self @ self.T @ change`."""
         return self.matmul(xla.matmul(self.values.T, change))
 

@@ -197,7 +197,9 @@ class SparseRows:
             def add_target(j: Array, result: Array) -> Array:
                 target = xla.take(targets, j)
                 others, other_values = self.take(target[None]).entries()
-                dot = (jnp.where(features == others.T, values, 0).sum(axis=0) * other_values.T).sum()
+                dot = (
+                    jnp.where(features == others.T, values, 0).sum(axis=0) * other_values.T
+                ).sum()
                 return xla.add_at(result, target, dot * xla.take(change, source))
 
             return loops.loop(num_targets, add_target, result)

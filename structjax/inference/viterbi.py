@@ -83,7 +83,9 @@ def best_other_path(
     return problem.restore(path), score
 
 
-def log_partition(emissions: ArrayLike, transitions: ArrayLike, **options: Unpack[Options]) -> Scalar:
+def log_partition(
+    emissions: ArrayLike, transitions: ArrayLike, **options: Unpack[Options]
+) -> Scalar:
     """Returns `log sum_y exp F(x, y)`, which is differentiable. For the rest, see `viterbi`."""
     return trellis.forward(LogSum(), *_problem(emissions, transitions, **options).arguments)[0][0]
 
@@ -142,7 +144,9 @@ def _problem(
     moves = trellis.moves_of(pairs, None if triples is None else scores("triples", triples, 3))
     counts = jnp.ones(sites, bool) if mask is None else _shaped("mask", mask, (sites,)) != 0
     if length is not None:
-        counts &= jnp.arange(sites) < checks.within("length", _shaped("length", length, ()), 0, sites)
+        counts &= jnp.arange(sites) < checks.within(
+            "length", _shaped("length", length, ()), 0, sites
+        )
     emissions = _no_nan("emissions", jnp.where(counts[:, None], emissions, 0))
     if fixed is not None:
         fixed = jnp.where(counts, _shaped("fixed", fixed, (sites,)), -1)
@@ -160,5 +164,7 @@ def _shaped(name: str, value: ArrayLike, shape: tuple[int, ...]) -> Array:
 
 def _no_nan(name: str, value: Array) -> Array:
     if checks.is_concrete(value) and (wrong := np.argwhere(~(np.asarray(value) < np.inf))).size:
-        raise ValueError(f"{name}{wrong[0].tolist()} is {value[tuple(wrong[0])]}, which is no score")
+        raise ValueError(
+            f"{name}{wrong[0].tolist()} is {value[tuple(wrong[0])]}, which is no score"
+        )
     return value

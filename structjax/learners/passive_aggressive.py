@@ -4,7 +4,6 @@ Each adds `tau D` to the model, where `D = Phi(x, gold) - Phi(x, rival)`. Morita
 `tau`; the three steps here are those of Crammer et al.
 """
 
-
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Scalar
 

@@ -1,6 +1,5 @@
 """The structured perceptron."""
 
-
 import jax.numpy as jnp
 from jaxtyping import Array, Scalar
 

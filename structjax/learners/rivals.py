@@ -15,7 +15,9 @@ def find_rival(structure: Structure, potentials: Parts, gold: Array, rival: str)
     return structure.best(potentials)
 
 
-def violation(structure: Structure, potentials: Parts, gold: Array, rival: Array) -> tuple[Scalar, Parts]:
+def violation(
+    structure: Structure, potentials: Parts, gold: Array, rival: Array
+) -> tuple[Scalar, Parts]:
     """Returns `loss = F(rival) - F(gold) + margin(gold, rival)`, and `gold - rival` in parts."""
     difference = structure.statistics(gold) - structure.statistics(rival)
     # Scoring the difference sums only the parts that differ. Two whole scores would cancel.

@@ -52,14 +52,18 @@ class WorkingSet:
         known = Constraints.load(structure, gold, memory)
         is_new = (loss > 0) & ~known.holds(rival)
         known, entry = known.with_room(is_new)
-        response = respond(difference * is_new, (jnp.arange(len(potentials.sites)) < potentials.length)[:, None])
+        response = respond(
+            difference * is_new, (jnp.arange(len(potentials.sites)) < potentials.length)[:, None]
+        )
         scores, products = known.dots(potentials, response)
         added = is_new & (jnp.arange(len(scores)) == entry)
         products = jnp.where(added, response.dot(difference), products)
         known = known.with_rival(added, rival, structure.margin(gold, rival), products)
 
         alpha, gram, gains = known.alpha, known.gram, jnp.where(added, loss, known.margins - scores)
-        if self.slack == "l2":  # Equation 14: 1 / C on the example's whole block of the Gram matrix.
+        if (
+            self.slack == "l2"
+        ):  # Equation 14: 1 / C on the example's whole block of the Gram matrix.
             gram, gains = gram + 1 / self.C, gains - alpha.sum() / self.C
         limit = self.C if self.slack == "l1" else jnp.inf
         improved = _improve(alpha, gains, gram, added | (alpha > 0), limit)
@@ -80,7 +84,9 @@ class WorkingSet:
         slack = jnp.maximum(violation(structure, potentials, gold, rival)[0], 0)
         if self.slack == "l1":
             return Terms(norm, gain, self.C * slack, jnp.ones(()))
-        return Terms(norm, gain - alpha.sum() ** 2 / (2 * self.C), self.C / 2 * slack**2, jnp.ones(()))
+        return Terms(
+            norm, gain - alpha.sum() ** 2 / (2 * self.C), self.C / 2 * slack**2, jnp.ones(())
+        )
 
 
 def _improve(alpha: Array, gains: Array, gram: Array, usable: Array, limit: ArrayLike) -> Array:
@@ -102,7 +108,9 @@ def _improve(alpha: Array, gains: Array, gram: Array, usable: Array, limit: Arra
         amount = jnp.minimum(slope / curvature, xla.take(alpha, away))
         # A hard margin between equal features would take an infinite step, to no effect.
         amount = jnp.where((slope > 0) & (amount < jnp.inf), amount, 0)
-        return alpha + amount * (entries == to) - amount * (entries == away), gains - amount * direction
+        return alpha + amount * (entries == to) - amount * (
+            entries == away
+        ), gains - amount * direction
 
     return loops.loop(jnp.asarray(_PAIR_STEPS), move, (alpha, gains))[0][:-1]
 

@@ -105,7 +105,10 @@ class CachedBlock:
         """As `Scores.respond`, for the example whose first site is `start`."""
         if self.grams is None or block.size == 1:
             return response(self.cache.kernels, data.inputs.window(start, block.size), change)
-        (touched, count), columns = changed_sites(change.sites), start - block.start + jnp.arange(block.size)
+        (touched, count), columns = (
+            changed_sites(change.sites),
+            start - block.start + jnp.arange(block.size),
+        )
 
         def add_site(i: Scalar, total: Array) -> Array:
             row = xla.take(touched, i)
@@ -114,9 +117,7 @@ class CachedBlock:
 
         return loops.loop(count, add_site, jnp.zeros_like(change.sites.T)).T
 
-    def add(
-        self, data: Dataset, block: Block, start: Scalar, step: Weights
-    ) -> "CachedBlock":
+    def add(self, data: Dataset, block: Block, start: Scalar, step: Weights) -> "CachedBlock":
         """Notes a step at that example, and passes it on to the block's potentials."""
         if self.grams is None:
             return dataclasses.replace(self, steps=step)

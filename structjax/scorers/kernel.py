@@ -42,7 +42,8 @@ class KernelScores:
         rows, weights = jnp.arange(support.capacity), support.weights.current
         return Expansion(self.kernels, support.inputs, rows, weights, 0, support.count)(x, length)
 
-    def respond(self, x: Rows, change: Parts, at: Float[Array, "sites any"]
+    def respond(
+        self, x: Rows, change: Parts, at: Float[Array, "sites any"]
     ) -> Float[Array, "sites width"]:
         """Returns `k(x, x) change`, with each group's kernel on its own columns."""
         return response(self.kernels, x, change)

@@ -27,12 +27,19 @@ class LinearScores:
         weights = self.weights.current
         check_like(x, None, len(weights))
         chunk = 1 if len(x) <= BLOCK else 256  # A short example should not pay for its padding.
-        return loops.map_rows(lambda sites: x.take(sites).matmul(weights), len(x), length, chunk=chunk)
+        return loops.map_rows(
+            lambda sites: x.take(sites).matmul(weights), len(x), length, chunk=chunk
+        )
 
-    def respond(self, x: Rows, change: Parts, at: Float[Array, "sites any"]
+    def respond(
+        self, x: Rows, change: Parts, at: Float[Array, "sites any"]
     ) -> Float[Array, "sites width"]:
         """Returns `x x^T change`."""
-        return x.squared_norms[:, None] * change.sites if len(x) == 1 else x.gram_times(change.sites, at)
+        return (
+            x.squared_norms[:, None] * change.sites
+            if len(x) == 1
+            else x.gram_times(change.sites, at)
+        )
 
     def add(self, x: Rows, step: Weights, slot: Scalar | None) -> tuple["LinearScores", Scalar]:
         """Adds `x^T step` to the weights, which always have room."""
@@ -78,9 +85,7 @@ class LinearSweep:
         """As `Scores.respond`, for the example whose first site is `start`."""
         return self.scores.respond(data.inputs.window(start, block.size), change, at)
 
-    def add(
-        self, data: Dataset, block: Block, start: Scalar, step: Weights
-    ) -> "LinearSweep":
+    def add(self, data: Dataset, block: Block, start: Scalar, step: Weights) -> "LinearSweep":
         """Adds a step at that example."""
         return LinearSweep(self.scores.add(data.inputs.window(start, block.size), step, None)[0])
 

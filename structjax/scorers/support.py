@@ -40,9 +40,7 @@ class SupportBuffer:
         """Returns an empty buffer for rows like those given."""
         owners = jnp.full((capacity, 2), _NO_SLOT, jnp.int32)
         zero = jnp.zeros((), jnp.int32)
-        return SupportBuffer(
-            like.blank(capacity), Weights.zeros(capacity, width), owners, zero
-        )
+        return SupportBuffer(like.blank(capacity), Weights.zeros(capacity, width), owners, zero)
 
     @property
     def capacity(self) -> int:

@@ -129,7 +129,9 @@ def _count_moves(y: Array, length: Scalar, tags: int, size: int) -> Array:
             counts = xla.add_at(counts, triple, (a < tags) & (c < tags))
         return counts
 
-    return loops.loop(xla.batch_max(length) + 1, count, jnp.zeros(size)) if len(y) else jnp.zeros(size)
+    return (
+        loops.loop(xla.batch_max(length) + 1, count, jnp.zeros(size)) if len(y) else jnp.zeros(size)
+    )
 
 
 def chain(

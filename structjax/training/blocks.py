@@ -84,7 +84,9 @@ def walk(
         block = data.block(xla.take(order.blocks, position), size)
 
         def next_example(i: Scalar, carry: tuple[Run, _Total]) -> tuple[Run, _Total]:
-            return each(*carry, _visit(carry[0], data, block, xla.take(order.examples, block.first + i)))
+            return each(
+                *carry, _visit(carry[0], data, block, xla.take(order.examples, block.first + i))
+            )
 
         run = dataclasses.replace(run, sweep=run.sweep.enter(data, block))
         run, total = loops.loop(block.stop - block.first, next_example, (run, total))
@@ -107,7 +109,9 @@ def _visit(run: Run, data: Dataset, block: Block, example: Scalar) -> Visit:
     else:
         start = xla.take(data.starts, example)
         length = xla.take(data.starts, example + 1) - start
-        gold = jnp.where(jnp.arange(block.size) < length, xla.window(data.outputs, start, block.size), -1)
+        gold = jnp.where(
+            jnp.arange(block.size) < length, xla.window(data.outputs, start, block.size), -1
+        )
     potentials = Parts(run.sweep.potentials(data, block, start, length), run.shared.current, length)
     slot = xla.take(data.origins, example)
     memory = None if run.memories is None else run.memories.read(slot, block.size)

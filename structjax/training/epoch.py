@@ -70,7 +70,9 @@ def measure(trainer: Trainer, run: Run, data: Dataset) -> tuple[Run, Objective |
     primal = jnp.where(feasible, total.scale**2 * total.squared_norm / 2 + total.penalty, jnp.inf)
     dual = total.gain - total.squared_norm / 2
     gap = jnp.where(primal > 0, 1 - dual / primal, 0)
-    return run, Objective(primal, dual, gap, total.squared_norm, jnp.asarray(trainer.structure.exact))
+    return run, Objective(
+        primal, dual, gap, total.squared_norm, jnp.asarray(trainer.structure.exact)
+    )
 
 
 def objective(trainer: Trainer, state: State, data: Dataset) -> Objective:
@@ -119,6 +121,8 @@ def train(
         order = epoch_order(data, key, number)
         return learn(trainer, run, data, order, 0, len(order.blocks))
 
-    run, info = lax.scan(epoch, begin(trainer, state, data), jnp.arange(checks.whole("epochs", epochs)))
+    run, info = lax.scan(
+        epoch, begin(trainer, state, data), jnp.arange(checks.whole("epochs", epochs))
+    )
     run, measured = measure(trainer, run, data)
     return finish(state, run, data, measured), info

@@ -67,7 +67,9 @@ def fit(
     [[0, 1], [1, 1], [1, 0]]
     """
     is_svm = isinstance(trainer.learner, DualLearner)
-    epochs = checks.whole("epochs", (_SVM_EPOCHS if is_svm else _EPOCHS) if epochs is None else epochs)
+    epochs = checks.whole(
+        "epochs", (_SVM_EPOCHS if is_svm else _EPOCHS) if epochs is None else epochs
+    )
     checks.positive("tol", tol, or_zero=True)
     key = jax.random.key(checks.whole("seed", seed, least=0)) if shuffle else None
     if is_svm and state is not None:

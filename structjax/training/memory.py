@@ -48,7 +48,9 @@ class Memories:
 
         def write_sites(stored: Array, new: Array) -> Array:
             own = jnp.arange(len(new))
-            sites = jnp.where(own < self.length(slot), xla.take(self.starts, slot) + own, len(stored))
+            sites = jnp.where(
+                own < self.length(slot), xla.take(self.starts, slot) + own, len(stored)
+            )
             return stored.at[sites].set(new, mode="drop")
 
         return Memories(

@@ -55,7 +55,9 @@ def _best_of_each(structure: Structure, potentials: Parts) -> Array:
 
 
 @functools.partial(loops.host_jit, static_argnames="size")
-def _fill_best(structure: Structure, potentials: Parts, outputs: Array, spans: Array, size: int) -> Array:
+def _fill_best(
+    structure: Structure, potentials: Parts, outputs: Array, spans: Array, size: int
+) -> Array:
     """Writes the best output of each example, given by its first site and its length."""
 
     def fill(i: Scalar, outputs: Array) -> Array:

@@ -32,6 +32,9 @@ def support_outputs(trainer: Trainer, state: State, example: int) -> SupportOutp
     if (memories := state.memories) is None:
         raise ValueError("only an SVM keeps support outputs: use svm_hard, svm_l1 or svm_l2")
     slot = checks.within("example", checks.whole("example", example, least=0), 0, len(memories) - 1)
-    alpha, rivals = map(np.asarray, stored_rivals(trainer.structure, memories.read(slot, int(memories.length(slot)))))
+    alpha, rivals = map(
+        np.asarray,
+        stored_rivals(trainer.structure, memories.read(slot, int(memories.length(slot)))),
+    )
     order = 1 + np.argsort(-alpha[1:], kind="stable")[: np.count_nonzero(alpha[1:])]
     return SupportOutputs(rivals[order], alpha[order], float(alpha[0]))

@@ -79,7 +79,9 @@ class Trainer:
         """Returns the learner's memories of examples that it has not seen yet."""
         layout = self.structure.layout
         potentials = Parts(jnp.zeros((1, layout.width)), jnp.zeros(layout.shared), jnp.asarray(1))
-        like = jax.eval_shape(lambda: self.learner.init(self.structure, self.structure.best(potentials)))
+        like = jax.eval_shape(
+            lambda: self.learner.init(self.structure, self.structure.best(potentials))
+        )
         return None if like is None else Memories.blank(like, starts, sites)
 
     @jax.jit
@@ -95,17 +97,25 @@ class Trainer:
         memories, memory, lacking = state.memories, self.learner.init(self.structure, gold), 0
         if slot is not None and memories is not None:
             if not len(memories):
-                raise ValueError("an SVM needs init(x, slots=...) to keep the examples' working sets")
+                raise ValueError(
+                    "an SVM needs init(x, slots=...) to keep the examples' working sets"
+                )
             memory = memories.read(slot, len(rows))
-            lacking = length * ((slot < 0) | (slot >= len(memories)) | (memories.length(slot) < length))  # type: ignore[assignment]
+            lacking = length * (
+                (slot < 0) | (slot >= len(memories)) | (memories.length(slot) < length)
+            )  # type: ignore[assignment]
         potentials = Parts(state.scores.potentials(rows, length), state.shared.current, length)
         respond = functools.partial(state.scores.respond, rows)
         step = self.step(potentials, gold, respond, memory, state.seen)
-        scores, dropped = state.scores.add(rows, jax.tree.map(lambda a: a * (lacking == 0), step.sites), slot)
+        scores, dropped = state.scores.add(
+            rows, jax.tree.map(lambda a: a * (lacking == 0), step.sites), slot
+        )
         dropped = jnp.asarray(dropped + lacking, jnp.int32)
         made = dropped == 0
         if slot is not None and memories is not None:
-            memories = memories.write(slot, jax.tree.map(functools.partial(jnp.where, made), step.memory, memory))
+            memories = memories.write(
+                slot, jax.tree.map(functools.partial(jnp.where, made), step.memory, memory)
+            )
         state = State(
             scores=scores,
             shared=jax.tree.map(lambda old, new: old + made * new, state.shared, step.shared),
@@ -117,7 +127,12 @@ class Trainer:
         return state, Info(step.info.loss, step.info.updates * made, dropped)
 
     def step(
-        self, potentials: Parts, gold: Array, respond_at_sites: Callable[[Parts, Array], Array], memory: Memory | None, age: Scalar
+        self,
+        potentials: Parts,
+        gold: Array,
+        respond_at_sites: Callable[[Parts, Array], Array],
+        memory: Memory | None,
+        age: Scalar,
     ) -> Step:
         """Asks the learner what to change, after `age` earlier examples."""
 
@@ -193,7 +208,9 @@ class Trainer:
 _best: Callable[[Structure, Parts], Array] = jax.jit(lambda structure, p: structure.best(p))
 
 
-def trainer(structure: Structure, scorer: Scorer, learner: Learner, *, average: bool = True) -> Trainer:
+def trainer(
+    structure: Structure, scorer: Scorer, learner: Learner, *, average: bool = True
+) -> Trainer:
     """Returns the trainer of any structure, with any scorer, by any learner.
 
     Args:
@@ -218,4 +235,6 @@ def trainer(structure: Structure, scorer: Scorer, learner: Learner, *, average: 
     ):
         if not isinstance(value, kind):
             raise TypeError(f"{name} must be such as {example}, got {type(value).__name__}")
-    return Trainer(structure, scorer, learner, bool(average) and not isinstance(learner, DualLearner))
+    return Trainer(
+        structure, scorer, learner, bool(average) and not isinstance(learner, DualLearner)
+    )

@@ -38,7 +38,7 @@ def test_windows_have_the_papers_labels_and_stay_in_their_meeting(tmp_path, enco
     write_meeting(tmp_path, "a", encoding=encoding, newline=newline)
     meeting = mrda.read_meeting(tmp_path, "a")
     assert meeting[0].words == ("is", '"', "this", "on", "?")
-    assert meeting[2].words == ("well", "not", "quite")
+    assert meeting[2].words == ("well", "|", "not", "quite")
     ((x, y, which),) = windows.build_windows([meeting, meeting], context=2)
     assert y.tolist() == 2 * [
         [0, 1, 0, 0, 0, 1, 1, 1, 1],
@@ -49,12 +49,21 @@ def test_windows_have_the_papers_labels_and_stay_in_their_meeting(tmp_path, enco
     np.testing.assert_array_equal(x[:3].toarray(), x[3:].toarray())
 
 
+def test_a_window_with_an_unlabelled_utterance_is_left_out(tmp_path):
+    write_meeting(tmp_path, "a", [*ROWS, (10.0, "A", "z", "me1", "", "yeah"), *ROWS])
+    meeting = mrda.read_meeting(tmp_path, "a")
+    assert windows.window_starts(meeting) == [0, 1, 2, 6, 7, 8]
+    assert windows.window_starts(*windows.first_windows([meeting], 4)) == [0, 1, 2, 6]
+
+
 def test_features_do_not_depend_on_the_labels(tmp_path):
     write_meeting(tmp_path, "a")
     write_meeting(
         tmp_path, "b", [(t, code, "s", who, "", text) for t, code, _, who, _, text in ROWS]
     )
-    a, b = windows.build_windows(*([mrda.read_meeting(tmp_path, name)] for name in "ab"), context=1)
+    a, b = windows.build_windows(
+        *([mrda.read_meeting(tmp_path, name)] for name in "ab"), context=1, turns=True
+    )
     assert a.y.any()
     assert not b.y.any()
     np.testing.assert_array_equal(a.x.toarray(), b.x.toarray())
@@ -116,4 +125,7 @@ def test_the_real_corpus_has_its_known_counts(corpora):
     assert len(utterances) == 112_027 - 527
     assert sum(bool(u.acts & mrda.AGREEMENT) for u in utterances) == 13_972
     assert sum(bool(u.acts & mrda.DISAGREEMENT) for u in utterances) == 1_137
-    assert sum(len(m) - 2 for m in windows.first_windows(splits[0], 12_499)) == 12_499
+    assert (
+        sum(len(windows.window_starts(m)) for m in windows.first_windows(splits[0], 12_499))
+        == 12_499
+    )

@@ -37,8 +37,8 @@ def test_coordinate_search_needs_its_second_round_to_find_the_peak():
 @pytest.mark.parametrize(
     ("name", "settings", "least"),
     [
-        ("scene", {"width": 1.0, "C": 1.0, "miss_weight": 1.0}, 0.76),
-        ("yeast", {"width": 1.0, "C": 0.1, "miss_weight": 1.5}, 0.66),
+        ("scene", {"width": 1.4, "C": 1.0, "miss_weight": 1.0}, 0.76),
+        ("yeast", {"width": 1.0, "C": 0.1, "miss_weight": 2.0}, 0.66),
     ],
 )
 def test_the_cross_validated_settings_keep_their_micro_f1(corpora, name, settings, least):

@@ -16,7 +16,7 @@ def operations(rows, matrix, change):
         rows.matmul(matrix),
         few.dot_with()(rows),
         rows.add_outer(matrix, change),
-        rows.gram_times(change),
+        rows.gram_times(change, np.ones((len(rows), 1))),
         rows.squared_norms,
     )
 

@@ -1,0 +1,100 @@
+import itertools
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from seqeval import metrics
+
+import structjax as sj
+from structjax.data import spans
+
+EXAMPLES = {
+    "IOB1": "I-A I-A B-A O I-人名 I-A",
+    "IOB2": "B-A I-A B-A O B-人名 B-A",
+    "IOBES": "B-A E-A S-A O S-人名 S-A",
+    "BILOU": "B-A L-A U-A O U-人名 U-A",
+}
+
+
+@pytest.mark.parametrize("separator", "-_")
+@pytest.mark.parametrize("scheme", EXAMPLES)
+def test_every_scheme_is_learned_alike_and_answered_as_given(scheme, separator):
+    given_tags = [EXAMPLES[scheme].replace("-", separator).split(), []]
+    tags = sj.tag_set(given_tags)
+    numbers = tags.encode(given_tags)
+    assert tags.scheme.name == scheme
+    assert [tags.tags[n] for n in numbers] == EXAMPLES["IOBES"].split()
+    assert tags.decode(numbers, [6, 0]) == given_tags
+
+
+@pytest.mark.parametrize(
+    "plain", [list("HEBIST"), ["VERB", "O"], [1001, 1002], ["O"], ["B-A", "E-A", "U-A"], ["S", "E"]]
+)
+def test_tags_that_mark_no_spans_are_returned_as_given(plain):
+    tags = sj.tag_set([plain])
+    assert tags.scheme is None
+    assert tags.allowed.all()
+    assert tags.decode(tags.encode([plain]), [len(plain)]) == [plain]
+
+
+def test_exactly_the_valid_sequences_are_allowed():
+    tags = sj.tag_set([EXAMPLES["IOB2"].split()])
+    for path in itertools.product(range(len(tags)), repeat=3):
+        allowed = tags.allowed[[-1, *path], [*path, -1]].all()
+        assert allowed == (tuple(tags.encode(tags.decode(path, [3]))) == path)
+
+
+def test_scores_that_favour_an_invalid_sequence_give_a_valid_one():
+    tags = sj.tag_set([["B-PER", "B-LOC", "O"]])
+    chain = sj.chain(len(tags), allowed=tags.allowed)
+    sites = np.array(
+        [
+            [2.0 * (tag == "B-PER") for tag in tags.tags],
+            [1.0 * (tag == "I-LOC") for tag in tags.tags],
+        ]
+    )
+    path = chain.best(sj.Parts(sites, np.zeros(chain.layout.shared), 2))
+    assert tags.decode(path, [2]) == [["B-PER", "I-PER"]]
+
+
+def test_bare_tags_are_untyped_spans_and_a_label_may_hold_a_hyphen():
+    assert spans.read_spans(["B", "I", "B"]) == [(0, 2, ""), (2, 3, "")]
+    assert spans.read_spans(["B-ARGM-LOC"]) == [(0, 1, "ARGM-LOC")]
+    assert "O" not in sj.tag_set([["B", "I", "B"]]).tags
+    assert "span_f1" not in sj.sequence_scores([["VERB"]], [["VERB"]])
+    assert sj.sequence_scores([["O"]], [["B-X"]])["span_f1"] == 0
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.UndefinedMetricWarning")
+@given(seed=st.integers(0, 10**6), prefixes=st.sampled_from(["BI", "BIES"]))
+def test_span_f1_equals_seqevals(seed, prefixes):
+    rng = np.random.default_rng(seed)
+    names = ["O", *(f"{prefix}-{label}" for prefix in prefixes for label in ("A", "B"))]
+    gold = rng.choice(names, (6, 5))
+    predicted = np.where(rng.random(gold.shape) < 0.3, rng.choice(names, gold.shape), gold)
+    scores = sj.sequence_scores(gold.tolist(), predicted.tolist())
+    assert scores["span_f1"] == pytest.approx(metrics.f1_score(gold.tolist(), predicted.tolist()))
+    assert scores["token_accuracy"] == (gold == predicted).mean()
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: sj.tag_set(["B-A", "O"]), "sequence 0 is of type str"),
+        (lambda: sj.tag_set([[], []]), "nothing to train on"),
+        (lambda: sj.tag_set([["B-A", "NOUN"]], scheme="IOB2"), "'NOUN' does not fit"),
+        (
+            lambda: sj.tag_set([["a"]]).encode([["a"], ["a"]], [1, 2]),
+            "sequence 1 has 2 tokens, but 1 tags",
+        ),
+        (
+            lambda: sj.tag_set([["B-A", "O"]]).encode([["O"], ["NOUN"]]),
+            "sequence 1 has the tag 'NOUN'",
+        ),
+        (lambda: sj.tag_set([["a"]]).decode([-1], [1]), "from 0 to 0"),
+    ],
+)
+def test_bad_tags_are_named(call, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        call()
