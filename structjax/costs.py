@@ -1,10 +1,15 @@
 """What a wrong output costs: the rho of Morita et al. (2009), section 6."""
 
+from collections.abc import Sequence
+from typing import TypeAlias
+
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Scalar
 
 from structjax import checks
 from structjax.pytrees import pytree, static
+
+PerLabel: TypeAlias = ArrayLike | Sequence[float]
 
 
 @pytree
@@ -34,7 +39,7 @@ class Cost:
         return jnp.sqrt(cost) if self.root else cost
 
 
-def hamming_cost(*, scale: ArrayLike = 1.0, miss_weight: ArrayLike = 1.0) -> Cost:
+def hamming_cost(*, scale: ArrayLike = 1.0, miss_weight: PerLabel = 1.0) -> Cost:
     """Returns `rho = s sum_i [y_i != gold_i] w_i`, with `w_i` as in `asymmetric_cost`."""
     return _cost("sum", scale, miss_weight)
 
@@ -49,7 +54,7 @@ def average_cost(*, scale: ArrayLike = 1.0) -> Cost:
     return _cost("mean", scale, 1.0)
 
 
-def asymmetric_cost(*, scale: ArrayLike = 1.0, miss_weight: ArrayLike = 1.0) -> Cost:
+def asymmetric_cost(*, scale: ArrayLike = 1.0, miss_weight: PerLabel = 1.0) -> Cost:
     """Returns `rho = (s / m) sum_i [y_i != gold_i] w_i`, where `w_i = j_i` if `gold_i`, else 1.
 
     Args:
@@ -72,6 +77,6 @@ def for_structure(cost: Cost | None, margin: str, num_labels: int) -> Cost:
     return Cost(cost.scale, jnp.broadcast_to(cost.miss_weight, num_labels), cost.reduction, root)
 
 
-def _cost(reduction: str, scale: ArrayLike, miss_weight: ArrayLike) -> Cost:
+def _cost(reduction: str, scale: ArrayLike, miss_weight: PerLabel) -> Cost:
     miss_weight = checks.positive("miss_weight", miss_weight, max_ndim=1)
     return Cost(checks.positive("scale", scale), miss_weight, reduction, False)

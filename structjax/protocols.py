@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol, Self, TypeAlias, runtime_checkable
 
 import numpy as np
-from jaxtyping import Array, Float, Int, Scalar
+from jaxtyping import Array, Float, Scalar
 
 from structjax.dataset import Block, Dataset
 from structjax.features.inputs import Rows
@@ -58,7 +58,7 @@ class Scores(Protocol):
         where `at` is not all zero need be right.
         """
 
-    def add(self, x: Rows, step: Weights, slot: Scalar | None) -> tuple[Self, TypeAlias, Scalar]:
+    def add(self, x: Rows, step: Weights, slot: Scalar | None) -> tuple[Self, Scalar]:
         """Adds a step at the rows `x`, all of it or none. Returns how many found no room, too."""
 
     def open(self, data: Dataset) -> "Sweep":
@@ -67,7 +67,7 @@ class Scores(Protocol):
     def close(self, data: Dataset, sweep: Any) -> Self:
         """Returns what a sweep has learned. If it did not start from zero, see `extended`."""
 
-    def extended(self, closed: Self) -> Self:
+    def extended(self, closed: Any) -> Self:
         """Returns the whole function after a sweep that was opened from this one, on the host."""
 
     def resized(self, capacity: int, row_size: int) -> Self:

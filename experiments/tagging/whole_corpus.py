@@ -1,6 +1,5 @@
 """Span F1 on a whole corpus, with the default templates and no outside data."""
 
-import functools
 import sys
 import time
 from collections.abc import Mapping
@@ -63,6 +62,7 @@ def run(
         _CHOICES, lambda s: dev.structjax(s)["span_f1"], rounds=1
     )
     task = _Task(train, test)
+    jax.clear_caches()  # So that the time below counts compilation.
     results = {"structjax": task.structjax(settings), "crfsuite": task.crfsuite()}
     names = {"structjax": f"linear PA-I, {settings}", "crfsuite": "CRFsuite's PA, 20 epochs"}
     rows = [
@@ -70,7 +70,7 @@ def run(
         for name, found in results.items()
     ]
     reporting.print_table(
-        f"{title}. Both have the same features and IOBES tags. Compilation is counted, unless the search did it.",
+        f"{title}. Both have the same features and IOBES tags.",
         ["", "span F1", "seconds"],
         [*rows, *([name, score, None] for name, score in published.items())],
     )

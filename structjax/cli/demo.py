@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.datasets import load_digits
 
 import structjax as sj
+from structjax.protocols import Scorer, Structure
 
 _LABELS = {
     "even": (0, 2, 4, 6, 8),
@@ -25,7 +26,7 @@ def run(arguments: argparse.Namespace) -> None:
     print(f"Four labels for each handwritten digit: {', '.join(_LABELS)}.")
     print(f"{_TRAIN} images to train on, {len(x) - _TRAIN} to test.\n")
     print(f"{'model':<26}{'micro F1':>10}{'exact match':>13}")
-    models = {
+    models: dict[str, tuple[Structure, Scorer]] = {
         "kernel (RBF, label pairs)": (sj.label_vector(4), sj.kernel_scorer(sj.rbf(0.4))),
         "linear": (sj.label_vector(4, order=1), sj.linear_scorer()),
     }

@@ -33,7 +33,7 @@ class Scheme:
     def write(self, spans: Iterable[Span], length: int) -> list[str]:
         """Returns the tags of `length` tokens that have these spans, in order."""
         tags, before = [OUTSIDE] * length, None
-        first, inner, last, only = PREFIXES[self.name]
+        first, inner, last, only = tuple(PREFIXES[self.name])
         for start, end, label in spans:
             prefixes = only if end - start == 1 else first + inner * (end - start - 2) + last
             if self.name == "IOB1" and before == (start, label):

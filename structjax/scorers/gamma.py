@@ -63,9 +63,9 @@ def update_gamma(
 
     Gamma is a sum over support vectors, so `gamma' = gamma + assemble_gamma(the new one)`.
     """
-    one = [jnp.asarray(tau)[None], jnp.asarray(new_y)[None]]
     new_x = new_x if isinstance(new_x, Sparse) else jnp.asarray(new_x)
-    return gamma + assemble_gamma(x, *one, new_x[None], offset=offset)
+    new = jnp.asarray(tau)[None], jnp.asarray(new_y)[None], new_x[None]
+    return gamma + assemble_gamma(x, *new, offset=offset)
 
 
 def gamma_score(gamma: Gamma, y: Int[Array, " labels"]) -> Scalar:

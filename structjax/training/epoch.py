@@ -18,7 +18,8 @@ from structjax.training.trainer import Trainer
 @jax.jit
 def begin(trainer: Trainer, state: State, data: Dataset) -> Run:
     """Returns the run that continues `state` on `data`."""
-    memories = state.memories or trainer.memories(data.user_starts, len(data.inputs))
+    if (memories := state.memories) is None:
+        memories = trainer.memories(data.user_starts, len(data.inputs))
     return Run(state.scores.open(data), state.shared, state.seen, memories)
 
 
@@ -42,12 +43,9 @@ def learn(
     def each(run: Run, total: Info, visit: Visit) -> tuple[Run, Info]:
         respond = functools.partial(run.sweep.respond, data, visit.block, visit.start)
         step = trainer.step(visit.potentials, visit.gold, respond, visit.memory, run.seen)
-        run = Run(
-            sweep=run.sweep.add(data, visit.block, visit.start, step.sites),
-            shared=jax.tree.map(jnp.add, run.shared, step.shared),
-            seen=run.seen + 1,
-            memories=run.memories and step.memory and run.memories.write(visit.slot, step.memory),  # type: ignore[arg-type]
-        )
+        sweep = run.sweep.add(data, visit.block, visit.start, step.sites)
+        memories = None if run.memories is None else run.memories.write(visit.slot, step.memory)
+        run = Run(sweep, jax.tree.map(jnp.add, run.shared, step.shared), run.seen + 1, memories)
         return run, jax.tree.map(jnp.add, total, step.info)
 
     nothing = Info(jnp.zeros(()), jnp.zeros((), jnp.int32), jnp.zeros((), jnp.int32))

@@ -100,9 +100,10 @@ def fit(
                     f"the scores overflowed in epoch {number}: scale the inputs down, for "
                     "example to unit length, or lower the degree"
                 )
-            status = {"epoch": number, "updates": int(info.updates)}
+            status: dict[str, float] = {"epoch": number, "updates": int(info.updates)}
             if is_svm:
                 run, objective = _measure(trainer, run, data)
+            if objective is not None:
                 status["gap"] = float(objective.gap)
             bar.set_postfix(status, refresh=False)
             if on_epoch is not None and on_epoch(number, trained(), info):
@@ -122,7 +123,7 @@ def _epoch(
         run, info = _learn(trainer, run, data, order, first, stop)
         infos.append(jax.device_get(info))
         bar.update(examples[first:stop].sum())
-    return run, Info(*map(sum, zip(*infos, strict=True)))
+    return run, jax.tree.map(lambda *parts: sum(parts), *infos)
 
 
 def _has_ended(objective: Objective, tol: float, number: int, epochs: int) -> bool:

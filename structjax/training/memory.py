@@ -35,6 +35,10 @@ class Memories:
         """Returns how many sites a slot has room for."""
         return xla.take(self.starts, slot + 1) - xla.take(self.starts, slot)
 
+    def has_room(self, slot: Scalar, length: Scalar) -> Scalar:
+        """Returns whether a slot exists, and holds an example of this length."""
+        return (slot >= 0) & (slot < len(self)) & (self.length(slot) >= length)
+
     def read(self, slot: Scalar, size: int) -> Memory:
         """Returns a slot's memory, with `size` sites. Those past its own hold other numbers."""
         sites = xla.take(self.starts, slot) + jnp.arange(size)

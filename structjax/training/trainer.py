@@ -41,7 +41,7 @@ class Step(NamedTuple):
 
     sites: Weights  # To add at its sites.
     shared: Weights  # To add to the shared potentials.
-    memory: Memory | None
+    memory: Any  # The learner's new `Memory` of the example, if it keeps one.
     info: Info
 
 
@@ -91,25 +91,21 @@ class Trainer:
         An update that finds no room, in the support buffer or among the slots, is not made, and is
         counted in `info.dropped`. Such a state refuses to predict until `grow` is called.
         """
-        x, y, slot = Example(*example)
-        rows, gold, length = self._pair(x, y)
-        slot = None if slot is None else jnp.asarray(slot, jnp.int32)
-        memories, memory, lacking = state.memories, self.learner.init(self.structure, gold), 0
+        example = Example(*example)
+        rows, gold, length = self._pair(example.x, example.y)
+        slot = None if example.slot is None else jnp.asarray(example.slot, jnp.int32)
+        memories, memory = state.memories, self.learner.init(self.structure, gold)
+        lacking = jnp.zeros_like(length)  # Rows that the slot has no room for.
         if slot is not None and memories is not None:
             if not len(memories):
-                raise ValueError(
-                    "an SVM needs init(x, slots=...) to keep the examples' working sets"
-                )
+                raise ValueError("an SVM needs init(x, slots=...) to keep working sets")
             memory = memories.read(slot, len(rows))
-            lacking = length * (
-                (slot < 0) | (slot >= len(memories)) | (memories.length(slot) < length)
-            )  # type: ignore[assignment]
+            lacking = length * ~memories.has_room(slot, length)
         potentials = Parts(state.scores.potentials(rows, length), state.shared.current, length)
         respond = functools.partial(state.scores.respond, rows)
         step = self.step(potentials, gold, respond, memory, state.seen)
-        scores, dropped = state.scores.add(
-            rows, jax.tree.map(lambda a: a * (lacking == 0), step.sites), slot
-        )
+        sites = jax.tree.map(lambda change: change * (lacking == 0), step.sites)
+        scores, dropped = state.scores.add(rows, sites, slot)
         dropped = jnp.asarray(dropped + lacking, jnp.int32)
         made = dropped == 0
         if slot is not None and memories is not None:

@@ -4,7 +4,12 @@ import structjax as sj
 from experiments import multilabel, tuning
 from experiments.corpora import mulan
 
-HEADER = "@relation 'stale: -C 1'\n@attribute b {0,1}\n@attribute size numeric\n@attribute a {0,1}\n@data\n"
+HEADER = """@relation 'stale: -C 1'
+@attribute b {0,1}
+@attribute size numeric
+@attribute a {0,1}
+@data
+"""
 
 
 def write(directory, rows):

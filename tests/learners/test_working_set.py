@@ -82,7 +82,7 @@ def test_each_svm_reaches_the_qp_solvers_optimum(make, slack, cost, capacity):
             for output, alpha in zip(support.outputs, support.multipliers, strict=True)
         )
         assert_close(scores, features[2] @ rebuilt)
-        assert rebuilt @ rebuilt == pytest.approx(state.objective.squared_norm, rel=1e-3)
+        assert rebuilt @ rebuilt == pytest.approx(float(state.objective.squared_norm), rel=1e-3)
 
 
 @pytest.mark.parametrize("x", [[[1, 2], [1, 2], [3, 0]], [[0, 0], [0, 0], [0, 0]]])
