@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Protocol, runtime_checkable
 
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float, Scalar
 
@@ -47,6 +48,19 @@ class RBF:
         """Returns the kernel between all rows of `a` and of `b`."""
         distances = jnp.maximum(a.squared_norms[:, None] + b.squared_norms - 2 * dots, 0)
         return jnp.exp(distances * (-0.5 / self.bandwidth**2))
+
+    def check_precision(self, x: Rows) -> None:
+        """Raises if rounding would swamp distances, which come from norms and dot products."""
+        if checks.is_concrete(self.bandwidth):
+            norms = np.asarray(x.squared_norms)
+            if (
+                np.finfo(norms.dtype).eps * np.quantile(norms, 0.9)
+                > 0.03 * float(self.bandwidth) ** 2
+            ):
+                raise ValueError(
+                    f"x has rows of length {np.quantile(norms, 0.9) ** 0.5:.3g}, too long for {norms.dtype} "
+                    f"under bandwidth={self.bandwidth:.3g}: centre and normalize its columns"
+                )
 
 
 @pytree

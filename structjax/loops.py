@@ -98,8 +98,10 @@ def loop(count: Any, body: Callable[[Any, _T], _T], start: _T) -> _T:
         return lax.fori_loop(0, count, step, leaves), lax.optimization_barrier((constants, count))
 
     leaves, tree = jax.tree.flatten(start)
+    # XLA would also copy a constant argument into the kernel, and leave the argument unused.
+    arguments = lax.optimization_barrier((list(map(jnp.asarray, traced.consts)), count, leaves))
     with set_xla_metadata(xla_cpu_small_call="true", inlineable="false"):
-        results = jax.jit(fused)(list(map(jnp.asarray, traced.consts)), count, leaves)
+        results = jax.jit(fused)(*arguments)
     return jax.tree.unflatten(tree, lax.optimization_barrier(results)[0])
 
 

@@ -58,9 +58,8 @@ def sequence_scores(
     if not right:
         raise ValueError("gold has no token to score")
     scores = {"sequences": len(gold), "tokens": len(right), "token_accuracy": float(np.mean(right))}
-    if spans.detect_scheme([*gold, *predicted]) or not set().union(*gold, *predicted) - {
-        spans.OUTSIDE
-    }:
+    inside = set().union(*gold) - {spans.OUTSIDE} or set().union(*predicted) - {spans.OUTSIDE}
+    if not inside or spans.marks_spans(inside):
         true, found = (
             {(index, span) for index, tags in enumerate(side) for span in spans.read_spans(tags)}
             for side in (gold, predicted)

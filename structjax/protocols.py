@@ -36,12 +36,19 @@ class Structure(Protocol):
     def most_violating(self, potentials: Parts, gold: Array) -> Array:
         """Returns `argmax_y <potentials, statistics(y)> + margin(gold, y)`."""
 
+    def is_valid(self, y: Array) -> Scalar:
+        """Returns whether `y`, which may hold any numbers, is an output."""
+
     def checked_outputs(self, y: Any, lengths: np.ndarray) -> np.ndarray:
         """Returns packed outputs as integers on the host, or raises and names a wrong one."""
 
 
 class Scores(Protocol):
     """What a scorer has learned: a function from a site's input to its row of potentials."""
+
+    @property
+    def width(self) -> int:
+        """The number of columns in a row of potentials."""
 
     def averaged(self, seen: Scalar) -> Self:
         """Returns the mean of the `seen` iterates so far."""

@@ -4,6 +4,9 @@ import pathlib
 import hypothesis
 import pytest
 
+# Nearly all of the tests' time is compilation. This skips LLVM's share and keeps XLA's own passes.
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=25, database=None
 )

@@ -58,6 +58,27 @@ def changed(array, value):
         (lambda: TRAINER.init(X[0], capacity=0), "capacity must be"),
         (lambda: sj.train(TRAINER, LINEAR.pack(X, Y), None), "packed for a linear scorer"),
         (lambda: jax.jit(TRAINER.pack)(X, Y), "checked on the host"),
+        (lambda: sj.predict(TRAINER, None, X), "state must come from"),
+        (lambda: TRAINER.predict(TRAINER.init(X[0]), np.array([1, np.nan])), "is nan"),
+        (
+            lambda: TRAINER.compatibility(TRAINER.init(X[0]), X[0], np.array([1, 2])),
+            "not an output",
+        ),
+        (
+            lambda: sj.predict(
+                sj.trainer(sj.label_vector(2, order=1), LINEAR.scorer, sj.pa()),
+                LINEAR.init(X[0]),
+                X,
+            ),
+            "another structure",
+        ),
+        (
+            lambda: sj.trainer(sj.label_vector(2), sj.kernel_scorer(sj.rbf()), sj.pa()).pack(
+                X + 1e4, Y
+            ),
+            "centre and normalize",
+        ),
+        (lambda: sj.tag_marginals(changed(X, np.nan), np.eye(2)), r"emissions\[2, 1\] is nan"),
         (lambda: sj.pa1(0), "C must be finite and more than zero"),
         (lambda: sj.pa1([1, 2]), "C must be one number"),
         (lambda: sj.pa2("big"), "C must be a number"),
@@ -91,3 +112,44 @@ def test_the_error_names_the_cause(call, message):
 
 def test_no_inputs_give_no_predictions():
     assert sj.predict(TRAINER, TRAINER.init(X[0]), X[:0]).shape == (0, 2)
+
+
+@pytest.mark.parametrize(
+    ("structure", "x", "y"),
+    [
+        (
+            sj.label_vector(2),
+            [[1, 0], [1, np.nan], [1, 1], [1, 1]],
+            [[1, 0], [0, 1], [-1, 1], [0.9, 1]],
+        ),
+        (
+            sj.label_vector(2),
+            sj.Sparse(np.array([[0], [2], [-1]]), np.ones((3, 1)), 2),
+            [[1, 0]] * 3,
+        ),
+        (
+            sj.chain(2, allowed=~np.eye(2, dtype=bool)),
+            np.ones((4, 3, 1)),
+            [[1, 0, -1], [0, 2, 1], [1, -100, 0], [1, 1, 0]],
+        ),
+    ],
+)
+def test_a_stream_refuses_and_counts_each_bad_example(structure, x, y):
+    trainer = sj.trainer(structure, sj.linear_scorer(), sj.pa())
+    x, y = x if isinstance(x, sj.Sparse) else np.array(x), np.array(y)
+    first, _ = trainer.update(trainer.init(x[0]), (x[0], y[0]))
+    state, info = jax.lax.scan(trainer.update, first, (x[1:], y[1:]))
+    assert first.dropped == 0
+    assert info.dropped.tolist() == [1] * (len(y) - 1)
+    assert jax.tree.all(jax.tree.map(np.array_equal, sj.grow(state, 1), first))
+
+
+def test_iterating_over_sparse_rows_ends():
+    assert len(list(sj.sparse(X))) == 3
+
+
+def test_a_length_that_no_allowed_sequence_has_is_named():
+    allowed = np.array([[0, 1, 0], [0, 0, 1], [1, 0, 0]], bool)
+    trainer = sj.trainer(sj.chain(2, allowed=allowed), sj.linear_scorer(), sj.pa())
+    with pytest.raises(ValueError, match="sequence 1 has 1 tokens"):
+        sj.predict(trainer, trainer.init(X), X, [2, 1])

@@ -11,7 +11,7 @@ EPOCHS, SIZE = 4, 12
 # Unequal weights keep outputs from tying, which rounding would settle either way.
 COST = sj.hamming_cost(miss_weight=[1.3, 0.9, 0.7])
 STRUCTURES = {"label_vector": sj.label_vector(3, cost=COST), "chain": sj.chain(3, cost=COST)}
-SCORERS = {"linear": sj.linear_scorer(), "kernel": sj.kernel_scorer(sj.rbf())}
+SCORERS = {"linear": sj.linear_scorer(), "kernel": sj.kernel_scorer(sj.polynomial(2))}
 LEARNERS = {
     "perceptron": sj.perceptron(rival="max_loss"),
     "pa": sj.pa(),

@@ -32,7 +32,8 @@ def read_columns(path: pathlib.Path, *, keep: int) -> Tagged:
             sentences[-1].append(cells)
         else:
             raise ValueError(f"{path}, line {number}: expected {width} columns, found {len(cells)}")
-    sentences = [sentence for sentence in sentences if sentence]
+    if not (sentences := [sentence for sentence in sentences if sentence]):
+        raise ValueError(f"{path} has no sentence")
     return Tagged(
         [[tuple(cells[:keep]) for cells in sentence] for sentence in sentences],
         [[cells[-1] for cells in sentence] for sentence in sentences],

@@ -72,16 +72,20 @@ def read_spans(tags: Sequence[object]) -> list[Span]:
     return spans
 
 
+def marks_spans(tags: Iterable[object]) -> bool:
+    """Returns whether some tags mark spans, and all others are outside."""
+    inside = [split_tag(tag) for tag in set(tags) - {OUTSIDE}]
+    prefixes = {prefix for prefix, _ in inside}
+    fits = any(prefixes <= set(PREFIXES[name]) for name in ("IOBES", "BILOU"))
+    return fits and (any(label for _, label in inside) or {"B", "I"} <= prefixes)
+
+
 def detect_scheme(sequences: Sequence[Sequence[object]]) -> Scheme | None:
-    """Returns the scheme that all tags fit, or None if they do not mark spans."""
-    tags = set(itertools.chain.from_iterable(sequences)) - {OUTSIDE}
-    matches = [match for tag in tags if isinstance(tag, str) and (match := _TAG.fullmatch(tag))]
-    prefixes, separators = {m[1] for m in matches}, {m[2] for m in matches if m[2]}
-    if (
-        len(matches) < len(tags)
-        or len(separators) > 1
-        or not (separators or {"B", "I"} <= prefixes)
-    ):
+    """Returns the scheme that the tags are written in, or None if there is none."""
+    tags = set(itertools.chain.from_iterable(sequences))
+    prefixes = {split_tag(tag)[0] for tag in tags} - {OUTSIDE}
+    separators = {str(tag)[1:2] for tag in tags} - {""}
+    if not marks_spans(tags) or len(separators) > 1:
         return None
     separator = min(separators, default="-")
     if prefixes <= {"B", "I"}:
@@ -93,5 +97,14 @@ def detect_scheme(sequences: Sequence[Sequence[object]]) -> Scheme | None:
             if (before.end, before.label) != (span.start, span.label)
         )
         return Scheme("IOB2" if votes >= 0 else "IOB1", separator)
-    fitting = (name for name in ("IOBES", "BILOU") if prefixes <= set(PREFIXES[name]))
-    return next((Scheme(name, separator) for name in fitting), None)
+    scheme = Scheme("IOBES" if prefixes <= set("BIES") else "BILOU", separator)
+    # Other schemes, such as IOE2, use some of the same letters in another way.
+    kept = [
+        tag == written
+        for sequence in sequences
+        for tag, written in zip(
+            sequence, scheme.write(read_spans(sequence), len(sequence)), strict=True
+        )
+        if tag != OUTSIDE
+    ]
+    return scheme if sum(kept) >= 0.95 * len(kept) else None

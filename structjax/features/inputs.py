@@ -1,5 +1,6 @@
 """Turns the inputs that users pass into rows of features, and checks them."""
 
+from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 import jax.numpy as jnp
@@ -34,6 +35,9 @@ class Sparse:
 
     def __len__(self) -> int:
         return len(self.values)
+
+    def __iter__(self) -> Iterator["Sparse"]:
+        return (self[row] for row in range(len(self)))  # Indexing would clamp, and never stop.
 
     def __getitem__(self, index: Any) -> "Sparse":
         return Sparse(self.features[index], self.values[index], self.num_features)
@@ -71,8 +75,15 @@ def example_rows(x: Input, *, one_site: bool, length: ArrayLike | None = None) -
     values = jnp.asarray(x.values if isinstance(x, Sparse) else x, float)
     if length is not None:
         values = jnp.where((jnp.arange(len(values)) < length)[:, None], values, 0)
+    if checks.is_concrete(values):
+        _check_finite(np.asarray(values))
     if isinstance(x, Sparse):
-        return SparseRows.of_padded(jnp.asarray(x.features), values, x.num_features)
+        features = jnp.asarray(x.features)
+        outside = (values != 0) & ((features < 0) | (features >= x.num_features))
+        if checks.is_concrete(outside):
+            checks.within("a feature of x", features[outside], 0, x.num_features - 1)
+        # JAX would clamp such a feature. As NaN, it makes `Trainer.update` refuse the example.
+        return SparseRows.of_padded(features, jnp.where(outside, jnp.nan, values), x.num_features)
     return DenseRows.of(values)
 
 

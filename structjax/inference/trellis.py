@@ -73,7 +73,7 @@ def backtrace(
 
     def step(i: Scalar, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         (path, rank, state), t = carry, steps - 1 - i
-        earlier, tag = lax.div(state, size), lax.rem(state, size)
+        earlier, tag = lax.div(state, np.int32(size)), lax.rem(state, np.int32(size))
         scores = xla.take(table, t).reshape(semiring.size, size, -1).transpose(2, 0, 1)
         from_rank, oldest = semiring.source(xla.take(scores, earlier) + xla.take(into, state), rank)
         real = t < length
@@ -90,9 +90,10 @@ def backtrace(
 def best_path(
     emissions: Float[Array, "sites tags"], moves: Array, length: Scalar, steps: Scalar | int
 ) -> tuple[Int[Array, " sites"], Scalar]:
-    """Returns the best path and its score."""
+    """Returns the best path and its score. If none is allowed, -1 and -inf."""
     scores, table, last = forward(Best(), emissions, moves, length, steps)
-    return backtrace(Best(), table, last, moves, length, steps, jnp.int32(0)), scores[0]
+    path = backtrace(Best(), table, last, moves, length, steps, jnp.int32(0))
+    return jnp.where(scores[0] > -jnp.inf, path, -1), scores[0]
 
 
 def best_paths(

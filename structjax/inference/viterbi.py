@@ -55,7 +55,7 @@ def viterbi(
     """
     problem = _problem(emissions, transitions, **options)
     path, score = trellis.best_path(*problem.arguments)
-    return problem.restore(jnp.where(score > -jnp.inf, path, -1)), score
+    return problem.restore(path), score
 
 
 def nbest_paths(
@@ -97,7 +97,12 @@ def tag_marginals(
 
     Positions that are skipped get zeros. For the rest, see `viterbi`.
     """
-    return jax.grad(log_partition)(jnp.asarray(emissions, float), transitions, **options)
+    problem = _problem(emissions, transitions, **options)
+
+    def log_total(emissions: Array) -> Scalar:
+        return trellis.forward(LogSum(), emissions, *problem.arguments[1:])[0][0]
+
+    return problem.restore(jax.grad(log_total)(problem.emissions))
 
 
 class _Problem(NamedTuple):

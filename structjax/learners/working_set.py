@@ -146,9 +146,8 @@ def svm_l1(C: ArrayLike = 1.0, *, capacity: int = 32) -> WorkingSet:
     Args:
       C: The price of slack.
       capacity: How many outputs an example's working set holds. When it is full, the one with the
-        least multiplier is merged into an aggregate, which leaves the model as it is. Memory is 4
-        bytes times this for each site. 1 suits large corpora, and is close to block-coordinate
-        Frank-Wolfe.
+        least multiplier is merged into an aggregate, which leaves the model as it is. 1 needs the
+        least memory, and is close to block-coordinate Frank-Wolfe.
     """
     return WorkingSet(checks.positive("C", C), "l1", checks.whole("capacity", capacity))
 

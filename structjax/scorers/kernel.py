@@ -9,7 +9,7 @@ from jaxtyping import Array, Float, Scalar
 from structjax import checks
 from structjax.dataset import Dataset
 from structjax.features.inputs import Rows, check_like
-from structjax.kernels import Kernel, as_kernel
+from structjax.kernels import RBF, Kernel, as_kernel
 from structjax.parts import Parts
 from structjax.pytrees import pytree, static
 from structjax.scorers.cache import Cache
@@ -28,6 +28,11 @@ class KernelScores:
     kernels: GroupKernels
     support: SupportBuffer
 
+    @property
+    def width(self) -> int:
+        """The number of columns in a row of potentials."""
+        return sum(self.kernels.groups)
+
     def averaged(self, seen: Scalar) -> "KernelScores":
         """Returns the mean of the `seen` iterates so far."""
         weights = self.support.weights.averaged(seen)
@@ -38,7 +43,7 @@ class KernelScores:
         support = self.support
         check_like(x, support.inputs, support.inputs.num_features)
         if not support.capacity:  # Where `fit` starts. Saves compiling a sum of nothing.
-            return jnp.zeros((len(x), sum(self.kernels.groups)))
+            return jnp.zeros((len(x), self.width))
         rows, weights = jnp.arange(support.capacity), support.weights.current
         return Expansion(self.kernels, support.inputs, rows, weights, 0, support.count)(x, length)
 
@@ -92,7 +97,10 @@ class KernelScorer:
         return KernelScores(GroupKernels(self.kernels, groups), support)
 
     def prepare(self, data: Dataset) -> Array:
-        """Returns the dot products that `Cache` reuses."""
+        """Checks the inputs, and returns the dot products that `Cache` reuses."""
+        for kernel in self.kernels:
+            if isinstance(kernel, RBF):
+                kernel.check_precision(data.inputs)
         return kept_dots(data, self.cache_mb)
 
 

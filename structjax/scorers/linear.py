@@ -18,6 +18,11 @@ class LinearScores:
 
     weights: Weights  # [features, width]
 
+    @property
+    def width(self) -> int:
+        """The number of columns in a row of potentials."""
+        return self.weights.current.shape[-1]
+
     def averaged(self, seen: Scalar) -> "LinearScores":
         """Returns the mean of the `seen` iterates so far."""
         return LinearScores(self.weights.averaged(seen))

@@ -79,6 +79,18 @@ class Chain:
             "length": potentials.length,
         } | ({} if triples is None else {"triples": triples})
 
+    def is_valid(self, y: Array) -> Scalar:
+        """Returns whether `y` is an allowed sequence of tags, followed by negative padding."""
+        tags = jnp.pad(jnp.where(y < 0, self.num_tags, y), 1, constant_values=self.num_tags).astype(
+            int
+        )
+        no_hole = ((y[:-1] >= 0) | (y[1:] < 0)).all()
+        return (
+            no_hole
+            & ((y < self.num_tags) & (y % 1 == 0)).all()
+            & self.allowed[tags[:-1], tags[1:]].all()
+        )
+
     def checked_outputs(self, y: Any, lengths: np.ndarray) -> np.ndarray:
         """Returns the tags of all sequences, joined, if they are all allowed."""
         y, ends = np.asarray(y), lengths.cumsum()

@@ -64,6 +64,10 @@ class LabelVector:
             return (potentials.sites[0] + on > off).astype(jnp.int32)
         return self._search(potentials, prices, self._margin, jnp.asarray(gold))
 
+    def is_valid(self, y: Array) -> Scalar:
+        """Returns whether all labels are 0 or 1."""
+        return ((y == 0) | (y == 1)).all()
+
     def checked_outputs(self, y: Any, lengths: np.ndarray) -> np.ndarray:
         """Returns a 0/1 matrix, dense or sparse, as integers."""
         y = y.toarray() if scipy.sparse.issparse(y) else np.asarray(y)

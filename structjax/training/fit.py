@@ -84,8 +84,12 @@ def fit(
             "local search, which may miss the best output",
             stacklevel=2,
         )
-    start = trainer.init_from_rows(data.inputs, 0) if state is None else state
-    check_complete(start)
+    if state is None:
+        start = trainer.init_from_rows(data.inputs, 0)
+    else:
+        check_complete(state)
+        trainer.check_state(state)
+        start = dataclasses.replace(state, memories=None, objective=None)  # If it was an SVM's.
     run, objective = epoch.begin(trainer, start, data), None
 
     def trained() -> State:
@@ -106,7 +110,7 @@ def fit(
             if objective is not None:
                 status["gap"] = float(objective.gap)
             bar.set_postfix(status, refresh=False)
-            if on_epoch is not None and on_epoch(number, trained(), info):
+            if on_epoch is not None and _is_true(on_epoch(number, trained(), info)):
                 break
             if objective is not None and _has_ended(objective, tol, number, epochs):
                 break
@@ -126,6 +130,11 @@ def _epoch(
     return run, jax.tree.map(lambda *parts: sum(parts), *infos)
 
 
+def _is_true(answer: Any) -> bool:
+    """Tells a wish to stop from whatever a callback happens to return, such as `write`'s count."""
+    return np.asarray(answer).dtype == bool and bool(answer)
+
+
 def _has_ended(objective: Objective, tol: float, number: int, epochs: int) -> bool:
     """Returns whether an SVM has converged, and says so if it cannot or did not."""
     objective = jax.device_get(objective)
@@ -134,7 +143,7 @@ def _has_ended(objective: Objective, tol: float, number: int, epochs: int) -> bo
     if np.isinf(objective.primal) and (diverging or number == epochs):
         raise NotSeparableError(
             f"no model met every margin in {number} epochs: the data are not separable, or too "
-            "barely so for a hard margin. Use svm_l1 or svm_l2"
+            "barely so. Use svm_l1 or svm_l2" + ("" if diverging else ", or raise epochs")
         )
     if objective.gap > tol and number == epochs:
         warnings.warn(

@@ -43,7 +43,13 @@ def predict(trainer: Trainer, state: State, x: Any, lengths: Any = None) -> np.n
     spans = np.column_stack([lengths.cumsum() - lengths, lengths])
     for padded in np.unique(sizes).tolist():
         outputs = _fill_best(trainer.structure, potentials, outputs, spans[sizes == padded], padded)
-    return np.asarray(outputs)[:size]
+    tags = np.asarray(outputs)[:size]
+    for site in np.flatnonzero(tags < 0)[:1]:
+        sequence = lengths.cumsum().searchsorted(site, "right")
+        raise ValueError(
+            f"sequence {sequence} has {lengths[sequence]} tokens, and no allowed output is that long"
+        )
+    return tags
 
 
 @jax.jit

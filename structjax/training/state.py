@@ -19,7 +19,7 @@ class Info(NamedTuple):
 
     loss: Float[Array, ""]  # The hinge loss before the update. Not finite if the scores overflow.
     updates: Int[Array, ""]  # 1 if the model changed, else 0.
-    dropped: Int[Array, ""]  # Rows that found no room, so that the update was not made.
+    dropped: Int[Array, ""]  # Rows that found no room, or 1 for an example that was refused.
 
 
 class Objective(NamedTuple):
@@ -48,7 +48,7 @@ class State:
     scores: Scores
     shared: Weights  # [shared]: potentials that ignore the input.
     seen: Int[Array, ""]  # Examples so far.
-    dropped: Int[Array, ""]  # Rows that found no room; the host grows the buffer or raises.
+    dropped: Int[Array, ""]  # The sum of `Info.dropped`; the host grows the buffer or raises.
     memories: Memories | None  # An SVM's working sets.
     objective: Objective | None  # An SVM's, as `fit` or `train` last measured it.
 
@@ -69,11 +69,12 @@ def grow(state: State, capacity: int, *, row_size: int = 1) -> State:
 
 
 def check_complete(state: State) -> None:
-    """Raises if the host can see that `state` has dropped rows."""
+    """Raises if `state` is none, or if the host can see that it has dropped updates."""
+    if not isinstance(state, State):
+        raise TypeError(f"state must come from init, fit or train, got {type(state).__name__}")
     if checks.is_concrete(state.dropped) and (count := int(jax.device_get(state.dropped).max())):
-        slots = "" if state.memories is None else " and enough slots"
         raise ValueError(
-            f"there was no room for {count} rows, so some updates were not made. Give init a "
-            f"larger capacity{slots}, or call grow(state, capacity) and repeat the examples whose "
-            "info.dropped is not zero"
+            f"some updates were not made: info.dropped adds up to {count}. Either the support "
+            "buffer was full, or an example had an input that is not finite, a wrong output, or a "
+            "slot that init did not reserve. Call grow(state, capacity) to go on, and repeat them"
         )

@@ -25,7 +25,7 @@ class Example(NamedTuple):
 
     Attributes:
       x: The input: one row for a label vector, and a row for each token of a sequence.
-      y: The gold output. A sequence's ends at its first -1, and later rows of `x` do not count.
+      y: The gold output. A sequence's may end in -1s, and those rows of `x` do not count.
       slot: A number from 0 that names this example whenever it comes again. Its updates then add
         into its own support rows, and an SVM keeps its working set. Without a slot, it counts as
         a new example each time.
@@ -88,25 +88,30 @@ class Trainer:
     def update(self, state: State, example: Example | tuple[Any, ...]) -> tuple[State, Info]:
         """Learns from one example: steps 4 to 8 of Algorithm 1 in Morita et al. (2009).
 
-        An update that finds no room, in the support buffer or among the slots, is not made, and is
-        counted in `info.dropped`. Such a state refuses to predict until `grow` is called.
+        Under `jit` nothing can be raised. So an example that is not valid, or that finds no room
+        in the support buffer or among the slots, changes nothing and is counted in `info.dropped`.
+        Such a state refuses to predict until `grow` is called.
         """
         example = Example(*example)
         rows, gold, length = self._pair(example.x, example.y)
+        self.check_state(state)
+        valid = (
+            self.structure.is_valid(jnp.asarray(example.y)) & jnp.isfinite(rows.squared_norms).all()
+        )
+        rows = self._rows(example.x, length * valid)
         slot = None if example.slot is None else jnp.asarray(example.slot, jnp.int32)
         memories, memory = state.memories, self.learner.init(self.structure, gold)
-        lacking = jnp.zeros_like(length)  # Rows that the slot has no room for.
         if slot is not None and memories is not None:
             if not len(memories):
                 raise ValueError("an SVM needs init(x, slots=...) to keep working sets")
             memory = memories.read(slot, len(rows))
-            lacking = length * ~memories.has_room(slot, length)
+            valid &= memories.has_room(slot, length)
         potentials = Parts(state.scores.potentials(rows, length), state.shared.current, length)
         respond = functools.partial(state.scores.respond, rows)
         step = self.step(potentials, gold, respond, memory, state.seen)
-        sites = jax.tree.map(lambda change: change * (lacking == 0), step.sites)
+        sites = jax.tree.map(lambda change: jnp.where(valid, change, 0), step.sites)
         scores, dropped = state.scores.add(rows, sites, slot)
-        dropped = jnp.asarray(dropped + lacking, jnp.int32)
+        dropped = jnp.asarray(dropped + ~valid, jnp.int32)
         made = dropped == 0
         if slot is not None and memories is not None:
             memories = memories.write(
@@ -114,7 +119,9 @@ class Trainer:
             )
         state = State(
             scores=scores,
-            shared=jax.tree.map(lambda old, new: old + made * new, state.shared, step.shared),
+            shared=jax.tree.map(
+                lambda old, new: jnp.where(made, old + new, old), state.shared, step.shared
+            ),
             seen=state.seen + made,
             dropped=state.dropped + dropped,
             memories=memories,
@@ -153,6 +160,7 @@ class Trainer:
     @jax.jit
     def potentials_of_rows(self, state: State, x: Rows, length: Scalar) -> Parts:
         """Returns the potentials of an input that is already rows."""
+        self.check_state(state)
         scores, shared = state.scores, state.shared
         if self.average:
             scores, shared = scores.averaged(state.seen), shared.averaged(state.seen)
@@ -165,6 +173,8 @@ class Trainer:
     def compatibility(self, state: State, x: Input, y: ArrayLike) -> Scalar:
         """Returns `F(x, y) = <potentials(x), statistics(y)>` for one input and output."""
         check_complete(state)
+        if checks.is_concrete(valid := self.structure.is_valid(jnp.asarray(y))) and not valid:
+            raise ValueError(f"y is not an output of this structure: {y}")
         rows, y, length = self._pair(x, y)
         return self.potentials_of_rows(state, rows, length).dot(self.structure.statistics(y))
 
@@ -186,6 +196,15 @@ class Trainer:
         y = self.structure.checked_outputs(y, lengths)
         data = pack(matrix, y, lengths, one_site=one_site, shuffle=shuffle)
         return dataclasses.replace(data, prepared=self.scorer.prepare(data))
+
+    def check_state(self, state: State) -> None:
+        """Raises if `state` was trained for another structure."""
+        found, layout = (state.scores.width, len(state.shared.current)), self.structure.layout
+        if found != (layout.width, layout.shared):
+            raise ValueError(
+                f"state is from another structure: it has {found[0]} columns and {found[1]} shared "
+                f"parts, and this trainer needs {layout.width} and {layout.shared}"
+            )
 
     def _rows(self, x: Input, length: ArrayLike | None = None) -> Rows:
         return example_rows(x, one_site=self.structure.layout.one_site, length=length)

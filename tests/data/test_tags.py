@@ -29,7 +29,17 @@ def test_every_scheme_is_learned_alike_and_answered_as_given(scheme, separator):
 
 
 @pytest.mark.parametrize(
-    "plain", [list("HEBIST"), ["VERB", "O"], [1001, 1002], ["O"], ["B-A", "E-A", "U-A"], ["S", "E"]]
+    "plain",
+    [
+        list("HEBIST"),
+        ["VERB", "O"],
+        [1001, 1002],
+        ["O"],
+        ["B-A", "E-A", "U-A"],
+        ["S", "E"],
+        ["I-A", "E-A", "O", "E-B"],
+        ["S-1", "E-2", "B-3"],
+    ],
 )
 def test_tags_that_mark_no_spans_are_returned_as_given(plain):
     tags = sj.tag_set([plain])

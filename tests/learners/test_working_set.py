@@ -100,6 +100,10 @@ def test_an_unfinished_svm_warns_and_cannot_be_continued():
         state = sj.fit(trainer, *data, epochs=1)
     with pytest.raises(ValueError, match="cannot continue"):
         sj.fit(trainer, *data, state=state)
+    online = sj.fit(
+        sj.trainer(*model, sj.pa1()), *data, epochs=2, state=state, on_epoch=lambda *_: 7
+    )
+    assert online.seen == 3 * len(data[0])
 
 
 def test_a_slot_out_of_range_is_counted_and_changes_nothing():
@@ -107,12 +111,12 @@ def test_a_slot_out_of_range_is_counted_and_changes_nothing():
     trainer, x, y = sj.trainer(*model, learner("l1")), padded(x, lengths, 0), padded(y, lengths, -1)
     state, _ = trainer.update(trainer.init(x[0], slots=1), (x[0], y[0], 0))
     after, info = trainer.update(state, (x[2], y[2], 1))
-    assert info.dropped == 4
+    assert info.dropped == 1
     for a, b in zip(
         *(jax.tree.leaves((s.scores, s.shared, s.memories)) for s in (state, after)), strict=True
     ):
         np.testing.assert_array_equal(a, b)
-    with pytest.raises(ValueError, match="enough slots"):
+    with pytest.raises(ValueError, match="slot that init did not reserve"):
         trainer.predict(after, x[0])
 
 

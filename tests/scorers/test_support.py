@@ -24,7 +24,7 @@ def test_a_full_buffer_counts_what_it_drops_and_loses_nothing_once_grown(form):
     assert info.dropped.tolist() == [0] * 5 + [1] * 7
     assert info.updates.tolist() == [1] * 5 + [0] * 7
     for use in (lambda: TRAINER.predict(full, rows[0]), lambda: sj.predict(TRAINER, full, form(x))):
-        with pytest.raises(ValueError, match="no room for 7 rows"):
+        with pytest.raises(ValueError, match="adds up to 7"):
             use()
     with pytest.raises(ValueError, match="must hold the model's 5 support rows"):
         sj.grow(full, 4)

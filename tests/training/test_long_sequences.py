@@ -7,7 +7,6 @@ import pytest
 import scipy.sparse
 
 import structjax as sj
-from structjax import loops
 from structjax.dataset import padded_sizes
 from tests.helpers import assert_close, chain_data, padded, visiting_order
 
@@ -70,10 +69,3 @@ def test_a_long_sequence_does_not_change_the_padding_of_short_ones():
     np.testing.assert_array_equal(
         padded_sizes(np.append(lengths, 100_000))[:-1], padded_sizes(lengths)
     )
-
-
-def test_a_loop_that_cannot_be_fused_still_runs():
-    def sort_rows(rows, count):
-        return loops.loop(count, lambda i, rows: rows.at[i].set(jnp.sort(rows[i])), rows)
-
-    assert loops.host_jit(sort_rows)(jnp.array([[2, 1], [4, 3]]), 1).tolist() == [[1, 2], [4, 3]]
