@@ -11,6 +11,7 @@ from experiments import binary
 from experiments.corpora.conll import read_columns
 from experiments.tagging import whole_corpus
 
+_CHOICES = {"C": (0.01, 0.003, 0.03, 0.1), "epochs": (20, 10, 40)}
 _PUBLISHED_F1 = {
     "the shared task's winner (Kudo and Matsumoto 2000)": 93.48,
     "Zhang et al. (2001)": 94.13,
@@ -24,7 +25,9 @@ def experiment(output_dir: pathlib.Path) -> binary.Results:
     count = len(train.tags)
     cut = count * 9 // 10
     tuning_split = train.take(range(cut)), train.take(range(cut, count))
-    return whole_corpus.run("CoNLL-2000 chunking", tuning_split, train, test, _PUBLISHED_F1)
+    return whole_corpus.run(
+        "CoNLL-2000 chunking", tuning_split, train, test, _CHOICES, _PUBLISHED_F1
+    )
 
 
 if __name__ == "__main__":

@@ -14,6 +14,13 @@ from experiments.tagging import slides, whole_corpus
 
 _FULL = flags.DEFINE_bool("full", False, "Train on all of esp.train, and score spans on esp.testb.")
 
+_CHOICES = {
+    "window": (3, 2),
+    "span_weight": (2.0, 1.0, 3.0),
+    "C": (0.02, 0.01, 0.04),
+    "epochs": (20, 40),
+}
+
 # Token error in Tsochantaridis et al. (2004), who do not name their 300 sentences.
 _PUBLISHED_ERROR = {"hmm": 9.36, "crfsuite": 5.17, "perceptron": 5.94, "hm_svm": 5.08}
 _PUBLISHED_F1 = {"the shared task's winner (Carreras et al. 2002)": 81.39}
@@ -29,7 +36,7 @@ def experiment(output_dir: pathlib.Path) -> binary.Results:
         return slides.run("Spanish named entities", train, _PUBLISHED_ERROR, output_dir)
     dev, test = (read_columns(directory / f"esp.test{part}", keep=1) for part in "ab")
     return whole_corpus.run(
-        "Spanish named entities, testb", (train, dev), train, test, _PUBLISHED_F1
+        "Spanish named entities, testb", (train, dev), train, test, _CHOICES, _PUBLISHED_F1
     )
 
 

@@ -1,8 +1,9 @@
 """Span F1 on a whole corpus, with the default templates and no outside data."""
 
+import functools
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import jax
 import numpy as np
@@ -12,15 +13,17 @@ from experiments import binary, reporting, tuning
 from experiments.baselines.crfsuite import Crfsuite
 from experiments.corpora.conll import Tagged
 
-_CHOICES = {"C": (0.01, 0.003, 0.03, 0.1), "epochs": (20, 10, 40)}
+# The settings that a search leaves as they are, unless it is given other values to try.
+_DEFAULTS = {"window": (2,), "span_weight": (1.0,)}
 
 
 class _Task:
     """One set of sentences to train on, and one to score."""
 
-    def __init__(self, train: Tagged, test: Tagged) -> None:
+    def __init__(self, train: Tagged, test: Tagged, window: int) -> None:
         self.tags, self.gold = sj.tag_set(train.tags), test.tags
-        features = sj.text_features(train.sentences)
+        templates = sj.default_templates(columns=len(train.sentences[0][0]), window=window)
+        features = sj.text_features(train.sentences, templates)
         x, lengths = features.transform(train.sentences)
         self.train = x, self.tags.encode(train.tags), lengths
         self.test = features.transform(test.sentences)
@@ -29,7 +32,9 @@ class _Task:
         return sj.sequence_scores(self.gold, self.tags.decode(predicted, self.test[1]))["span_f1"]
 
     def structjax(self, settings: tuning.Settings) -> dict[str, float]:
-        chain = sj.chain(len(self.tags), allowed=self.tags.allowed)
+        weights = [1.0 if tag == "O" else settings["span_weight"] for tag in self.tags.tags]
+        cost = sj.hamming_cost(miss_weight=weights)
+        chain = sj.chain(len(self.tags), allowed=self.tags.allowed, cost=cost)
         trainer = sj.trainer(chain, sj.linear_scorer(), sj.pa1(settings["C"]))
         began = time.perf_counter()
         state = jax.block_until_ready(sj.fit(trainer, *self.train, epochs=settings["epochs"]))
@@ -53,15 +58,16 @@ def run(
     tuning_split: tuple[Tagged, Tagged],
     train: Tagged,
     test: Tagged,
+    choices: Mapping[str, Sequence[float]],
     published: Mapping[str, float],
 ) -> binary.Results:
     """Chooses settings on `tuning_split`, then trains on `train` and scores `test` once."""
     print("Searching the settings on the development sentences:", file=sys.stderr)
-    dev = _Task(*tuning_split)
+    dev = functools.cache(functools.partial(_Task, *tuning_split))
     settings, _ = tuning.coordinate_search(
-        _CHOICES, lambda s: dev.structjax(s)["span_f1"], rounds=1
+        {**_DEFAULTS, **choices}, lambda s: dev(s["window"]).structjax(s)["span_f1"], rounds=1
     )
-    task = _Task(train, test)
+    task = _Task(train, test, settings["window"])
     jax.clear_caches()  # So that the time below counts compilation.
     results = {"structjax": task.structjax(settings), "crfsuite": task.crfsuite()}
     names = {"structjax": f"linear PA-I, {settings}", "crfsuite": "CRFsuite's PA, 20 epochs"}
