@@ -22,6 +22,7 @@ _SENTENCES = flags.DEFINE_integer("sentences", 300, "Sentences to cross-validate
 _SHUFFLE = flags.DEFINE_bool("shuffle_folds", True, "Whether folds are random, or contiguous.")
 
 _FOLDS = 5
+_DIAGONAL = 10  # The kernel's mean. At 1, counts of transitions dominate, and the SVM is slow.
 _TOKEN = (
     "lower[0]",
     "shape[0]",
@@ -45,8 +46,8 @@ class _Encoded:
         self.y = self.tags.encode(train.tags)
 
     def trainer(self, learner: Any, offset: float) -> sj.Trainer:
-        diagonal = np.mean((self.x.sum(axis=1) + offset) ** 2)  # Unscaled, C = 1 is a hard margin.
-        kernel = sj.polynomial(2, offset=offset, scale=1 / diagonal)
+        diagonal = np.mean((self.x.sum(axis=1) + offset) ** 2)
+        kernel = sj.polynomial(2, offset=offset, scale=_DIAGONAL / diagonal)
         return sj.trainer(sj.chain(len(self.tags)), sj.kernel_scorer(kernel), learner)
 
     def fit_and_predict(self, trainer: sj.Trainer, **options: Any) -> Tags:
@@ -78,8 +79,8 @@ def _hm_svm(data: _Encoded, C: float, offset: float) -> Tags:
 _MODELS: dict[str, tuple[Callable[..., Tags], dict[str, tuple[float, ...]]]] = {
     "hmm": (_hmm, {"smoothing": (1.0, 0.1, 0.3, 3.0), "rare": (3, 1, 10)}),
     "crfsuite": (_crfsuite, {"c2": (0.1, 0.01, 1.0)}),
-    "perceptron": (_perceptron, {"epochs": (20, 10, 40), "offset": (30.0, 1.0, 300.0)}),
-    "hm_svm": (_hm_svm, {"C": (3.0, 1.0, 10.0), "offset": (30.0, 1.0, 300.0)}),
+    "perceptron": (_perceptron, {"epochs": (40, 10, 20), "offset": (30.0, 3.0, 100.0)}),
+    "hm_svm": (_hm_svm, {"C": (0.3, 0.1, 1.0), "offset": (30.0, 3.0, 100.0)}),
 }
 
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax import lax
 from jaxtyping import Array, Int, Scalar
 
 from structjax import xla
@@ -42,10 +43,12 @@ class Memories:
     def read(self, slot: Scalar, size: int) -> Memory:
         """Returns a slot's memory, with `size` sites. Those past its own hold other numbers."""
         sites = xla.take(self.starts, slot) + jnp.arange(size)
-        return Memory(
+        memory = Memory(
             jax.tree.map(lambda a: xla.take(a, slot), self.examples),
             jax.tree.map(lambda a: xla.take(a, sites), self.sites),
         )
+        # Otherwise XLA reads again while it writes, and copies all slots to be able to.
+        return lax.optimization_barrier(memory)
 
     def write(self, slot: Scalar, memory: Memory) -> "Memories":
         """Returns these memories with one replaced."""
