@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Int, Scalar
@@ -80,7 +81,7 @@ def pack(
     spare = int(block_sizes.max()) - 1
 
     def indices(array: np.ndarray) -> Array:
-        return jnp.asarray(array.astype(np.int32))
+        return jax.device_put(array.astype(np.int32))
 
     return Dataset(
         inputs=matrix_rows(x, blank=spare),

@@ -1,9 +1,11 @@
 """Kernels between inputs."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Protocol, runtime_checkable
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -92,8 +94,13 @@ def polynomial(degree: int = 2, *, offset: ArrayLike = 1.0, scale: ArrayLike = 1
     """
     degree = checks.whole("degree", degree)
     offset, scale = checks.positive("offset", offset, or_zero=True), checks.positive("scale", scale)
+    return PowerSeries(_binomial_terms(degree, offset, scale))
+
+
+@functools.partial(jax.jit, static_argnames="degree")
+def _binomial_terms(degree: int, offset: Scalar, scale: Scalar) -> Float[Array, " terms"]:
     terms = [float(math.comb(degree, n)) * offset ** (degree - n) for n in range(degree + 1)]
-    return PowerSeries(scale * jnp.stack(terms))
+    return scale * jnp.stack(terms)
 
 
 def rbf(bandwidth: ArrayLike = 1.0) -> RBF:

@@ -46,12 +46,13 @@ class SparseRows:
         squares = scipy.sparse.csr_array(
             (matrix.data**2, matrix.indices, matrix.indptr), matrix.shape
         )
+        dtype = jnp.result_type(float)  # Converting on the device would compile for each shape.
         return SparseRows(
-            features=jnp.asarray(np.pad(matrix.indices, room), jnp.int32),
-            values=jnp.asarray(np.pad(matrix.data, room), float),
-            starts=jnp.asarray(counts.cumsum() - counts, jnp.int32),
-            counts=jnp.asarray(counts, jnp.int32),
-            squared_norms=jnp.asarray(np.pad(squares.sum(axis=1), (0, blank)), float),
+            features=jax.device_put(np.pad(matrix.indices.astype(np.int32, copy=False), room)),
+            values=jax.device_put(np.pad(matrix.data.astype(dtype, copy=False), room)),
+            starts=jax.device_put((counts.cumsum() - counts).astype(np.int32)),
+            counts=jax.device_put(counts.astype(np.int32)),
+            squared_norms=jax.device_put(np.pad(squares.sum(axis=1), (0, blank)).astype(dtype)),
             num_features=matrix.shape[1],
             row_size=row_size,
         )

@@ -16,7 +16,8 @@ from structjax.kernels import Kernel
 from structjax.parts import Parts, changed_sites
 from structjax.pytrees import pytree, static
 
-CHUNK = 512  # Support rows that are multiplied at a time, so that kernel values stay in cache.
+# Terms that are multiplied at a time. More run faster, but the last chunk is partly empty.
+_LEAST_CHUNK, _MOST_CHUNK = 512, 2048
 
 
 @pytree
@@ -55,7 +56,8 @@ class Expansion:
 
     def given_dots(self, x: Rows, dots: Callable[[Array], Array]) -> Float[Array, "sites width"]:
         """Returns the potentials of `x`, where `dots(rows)` is `inputs[rows] @ x.T`."""
-        chunk = min(CHUNK, len(self.rows))
+        share = len(self.rows) // 24 // 256 * 256
+        chunk = min(max(_LEAST_CHUNK, share), _MOST_CHUNK, len(self.rows))
 
         def add_chunk(i: Array, total: Array) -> Array:
             terms = self.first + i * chunk + jnp.arange(chunk)

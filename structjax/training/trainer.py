@@ -62,7 +62,7 @@ class Trainer:
           capacity: How many support rows a kernel scorer has room for. See `grow`.
           slots: For an SVM, how many examples to keep working sets for.
         """
-        rows, slots = self._rows(x), checks.whole("slots", slots, least=0)
+        rows, slots = self._rows(x, 0), checks.whole("slots", slots, least=0)
         state = self.init_from_rows(rows, checks.whole("capacity", capacity))
         starts = len(rows) * jnp.arange(slots + 1, dtype=jnp.int32)
         return dataclasses.replace(state, memories=self.memories(starts, slots * len(rows)))
