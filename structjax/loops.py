@@ -29,7 +29,7 @@ _T = TypeVar("_T")
 _F = TypeVar("_F", bound=Callable[..., Any])
 
 # The most elements in an operation's arrays. Past them XLA turns to threads or to a library.
-_ELEMENTWISE, _REDUCED = 8192, 4095
+_ELEMENTWISE, _REDUCED = 12288, 4095
 _LIMITS = {
     **dict.fromkeys(
         ["abs", "add", "div", "max", "min", "mul", "neg", "rem", "sign", "sqrt", "sub"],
@@ -45,7 +45,8 @@ _LIMITS = {
         ["split", "squeeze", "stack", "transpose", "unstack", "clamp", "select_n"], _ELEMENTWISE
     ),
     **dict.fromkeys(
-        ["convert_element_type", "optimization_barrier", "stop_gradient"], _ELEMENTWISE
+        ["convert_element_type", "optimization_barrier", "shift_right_arithmetic", "stop_gradient"],
+        _ELEMENTWISE,
     ),
     **dict.fromkeys(["dynamic_slice", "dynamic_update_slice", "gather"], _ELEMENTWISE),
     **dict.fromkeys(["argmax", "argmin", "reduce_and", "reduce_or"], _ELEMENTWISE),

@@ -1,15 +1,21 @@
 """Array operations written the way that XLA runs them fast and exactly."""
 
-import functools
 from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jax.custom_batching import custom_vmap
 from jaxtyping import Array, ArrayLike
 
-# On a GPU, float32 products default to fewer bits, and potentials accumulate the error.
-matmul = functools.partial(jnp.matmul, precision=lax.Precision.HIGHEST)
+_TINY_PRODUCT = 4095  # Up to this many terms, calling a library costs more than the product.
+
+
+def matmul(a: Array | np.ndarray, b: Array | np.ndarray) -> Array:
+    """Returns `a @ b` at full precision, which a GPU would otherwise not give float32."""
+    if a.size * b.shape[1] <= _TINY_PRODUCT:
+        return (jnp.asarray(a)[:, :, None] * b).sum(axis=1)
+    return jnp.matmul(a, b, precision=lax.Precision.HIGHEST)
 
 
 def take(array: Array, index: ArrayLike, *, axis: int = 0) -> Array:
