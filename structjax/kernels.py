@@ -53,16 +53,15 @@ class RBF:
 
     def check_precision(self, x: Rows) -> None:
         """Raises if rounding would swamp distances, which come from norms and dot products."""
-        if checks.is_concrete(self.bandwidth):
-            norms = np.asarray(x.squared_norms)
-            if (
-                np.finfo(norms.dtype).eps * np.quantile(norms, 0.9)
-                > 0.03 * float(self.bandwidth) ** 2
-            ):
-                raise ValueError(
-                    f"x has rows of length {np.quantile(norms, 0.9) ** 0.5:.3g}, too long for {norms.dtype} "
-                    f"under bandwidth={self.bandwidth:.3g}: centre and normalize its columns"
-                )
+        if not checks.is_concrete(self.bandwidth):
+            return
+        norms = np.asarray(x.squared_norms)
+        typical = np.quantile(norms, 0.9)
+        if np.finfo(norms.dtype).eps * typical > 0.03 * float(self.bandwidth) ** 2:
+            raise ValueError(
+                f"x has rows of length {typical**0.5:.3g}, too long for {norms.dtype} under "
+                f"bandwidth={self.bandwidth:.3g}: centre and normalize its columns"
+            )
 
 
 @pytree

@@ -47,7 +47,7 @@ def predict(trainer: Trainer, state: State, x: Any, lengths: Any = None) -> np.n
     for site in np.flatnonzero(tags < 0)[:1]:
         sequence = lengths.cumsum().searchsorted(site, "right")
         raise ValueError(
-            f"sequence {sequence} has {lengths[sequence]} tokens, and no allowed output is that long"
+            f"sequence {sequence} has {lengths[sequence]} tokens, which no allowed output has"
         )
     return tags
 
