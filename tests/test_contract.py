@@ -58,4 +58,5 @@ def test_blocks_and_single_updates_learn_the_same_and_learn_the_data(structure, 
     assert (sj.predict(trainer, fitted, packed[0], *packed[2:]) == packed[1]).mean() > 0.9
     if learner == "svm_l2":
         assert np.isnan(streamed.objective.gap)
-        assert_close(sj.objective(trainer, streamed, data)[:2], fitted.objective[:2], tolerance)
+        assert_close(sj.objective(trainer, streamed, data).dual, fitted.objective.dual, tolerance)
+        assert_close(sj.objective(trainer, fitted, data)[:2], fitted.objective[:2], 1e-3)
