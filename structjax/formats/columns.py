@@ -1,0 +1,182 @@
+"""Column files, as of the CoNLL shared tasks: a token a line, with its tag last.
+
+Corpora are large, so all work is done on runs of many sentences by `str`'s own methods.
+"""
+
+import collections
+import functools
+import itertools
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from structjax.data.examples import Examples, Predictions
+from structjax.formats import answers
+from structjax.formats.reader import Batch, Reader, Request, split_names
+from structjax.formats.sources import Place, Source
+
+HEADER = re.compile(r"(word|token)s?([ \t]+\w+)*[ \t]+(tag|label|ner|pos|ner_tag)s?", re.IGNORECASE)
+
+_NO_TOKEN = re.compile(r"^ *(?:-DOCSTART-(?![^ \t\n])|# \w+(?: id)? = ).*", re.MULTILINE)
+_BLANK_LINE = re.compile(r"\n[ \t]*\n")
+
+
+class _Run(NamedTuple):
+    """Whole sentences of one file."""
+
+    lines: list[str]  # As they are written back.
+    is_token: np.ndarray  # [lines]
+    separator: str
+    sentences: list[list[Any]]
+    tags: list[list[str]]
+
+
+class _Layout(NamedTuple):
+    """What the columns of a file are for."""
+
+    width: int
+    features: list[int]
+    tag: int
+
+
+class Columns(Reader[_Run]):
+    """Predictions are new last columns."""
+
+    names = ("columns", "conll", "iob", "bio")
+
+    def __init__(self, request: Request) -> None:
+        super().__init__(request)
+        self._num_features = request.expected.token_columns if request.expected else None
+        self._in_sentence = False
+        if request.reading.ignore is None:
+            self._ignored = list(request.schema.get("ignored_columns", ()))
+        elif all(map(str.isdecimal, names := split_names(request.reading.ignore))):
+            self._ignored = list(map(int, names))
+        else:
+            raise ValueError("for a column file, --ignore takes the columns' numbers, from 1")
+        if request.reading.labels:
+            raise ValueError(
+                "a column file's tag is its last column; to use another, --ignore those"
+            )
+
+    @staticmethod
+    def recognizes(source: Source, request: Request) -> bool:
+        """Takes what no other format does."""
+        return True
+
+    def pieces(self, source: Source) -> Iterator[tuple[int, _Run]]:
+        """Yields runs of sentences."""
+        separator, layout = self._separator(source), None
+        if self._in_sentence:
+            yield 0, _Run([""], np.zeros(1, bool), separator, [], [])
+        for first, text in _whole_sentences(source):
+            lines = rows = text[:-1].split("\n")
+            if (clean := _cleaned(text, separator, at_start=first == 1)) != text:
+                lines = [line.rstrip(" \t") for line in lines]
+                rows = clean[:-1].split("\n")
+            is_token = np.fromiter(map(bool, rows), bool, len(rows))
+            self._in_sentence = bool(is_token[-1])
+            numbers, rows = first + np.flatnonzero(is_token), list(filter(None, rows))
+            if not rows:
+                yield 0, _Run(lines, is_token, separator, [], [])
+                continue
+            layout = layout or self._layout(rows[0].count(separator) + 1, source.at(numbers[0]))
+            counts = list(map(str.count, rows, itertools.repeat(separator)))
+            if counts.count(layout.width - 1) != len(rows):
+                row = next(i for i, count in enumerate(counts) if count != layout.width - 1)
+                raise source.at(numbers[row]).error(
+                    f"expected {layout.width} columns, found {counts[row] + 1}"
+                )
+            cells = separator.join(rows).split(separator)
+            columns = [cells[column :: layout.width] for column in layout.features]
+            tokens = columns[0] if len(columns) == 1 else list(zip(*columns, strict=True))
+            starts = np.flatnonzero(np.diff(numbers) > 1) + 1
+            cuts = list(map(slice, [0, *starts.tolist()], [*starts.tolist(), len(rows)]))
+            tags = cells[layout.tag :: layout.width]
+            gold = [tags[cut] for cut in cuts] if self.request.gold else []
+            yield len(rows), _Run(lines, is_token, separator, [tokens[cut] for cut in cuts], gold)
+
+    def batch(self, pieces: list[_Run]) -> Batch:
+        """Joins runs of sentences."""
+        examples = Examples(
+            self.task,
+            [sentence for run in pieces for sentence in run.sentences],
+            [tags for run in pieces for tags in run.tags] if self.request.gold else None,
+            schema={"separator": pieces[0].separator, "ignored_columns": self._ignored},
+        )
+        return Batch(examples, functools.partial(self._written, pieces))
+
+    def _separator(self, source: Source) -> str:
+        head = [line.strip(" \t") for line in source.filled_head if not _NO_TOKEN.match(line)]
+        if 2 * sum("\t" in line for line in head) > len(head):
+            return "\t"
+        # One column has no tabs to show, though its words may have spaces in them.
+        spaces = collections.Counter(" " in line for line in head)
+        untagged = spaces[False] > spaces[True] and not any("\t" in line for line in head)
+        return self.request.schema.get("separator", " ") if untagged else " "
+
+    def _layout(self, width: int, place: Place) -> _Layout:
+        kept = [column for column in range(width) if column + 1 not in self._ignored]
+        count = self._num_features = self._num_features or max(1, len(kept) - 1)
+        if len(kept) == count and self.request.gold:
+            raise place.error(f"expected {count + 1} columns, found {count}: there is no gold tag")
+        if len(kept) not in (count, count + 1):
+            advice = "" if self.request.gold else "; if this is raw text, give --format=text"
+            raise place.error(
+                f"expected {count} column{'s' * (count > 1)} before the tag, "
+                f"found {len(kept)} in all{advice}"
+            )
+        return _Layout(width, kept[:count], kept[-1])
+
+    def _written(self, runs: list[_Run], predictions: Predictions) -> str:
+        columns = answers.token_columns(predictions)
+        parts, start = [], 0
+        for run in runs:
+            stop = start + int(run.is_token.sum())
+            cells = [column[start:stop] for column in columns]
+            if any(run.separator in label for label in self.request.known_labels):
+                cells = [[cell.replace(run.separator, "_") for cell in part] for part in cells]
+            grid = np.full((len(run.lines), 2 * len(cells) + 2), "", object)
+            grid[:, 0], grid[run.is_token, 1:-1:2], grid[:, -1] = run.lines, run.separator, "\n"
+            grid[run.is_token, 2::2] = np.array(cells, object).T
+            parts.append("".join(grid.ravel().tolist()))
+            start = stop
+        return "".join(parts)
+
+
+def _whole_sentences(source: Source) -> Iterator[tuple[int, str]]:
+    """Yields runs of lines that end with a sentence, each with the number of its first line."""
+    first = 1
+    held: list[str] = []
+    for _, text in source.chunks():
+        # The last break is usually near the end, which saves searching the rest.
+        breaks = _BLANK_LINE.finditer(text, max(0, text.rfind("\n\n")))
+        if end := max((match.end() for match in breaks), default=0):
+            run = "".join([*held, text[:end]])
+            yield first, run
+            first, held = first + run.count("\n"), []
+        held.append(text[end:])
+    if run := "".join(held):
+        yield first, run
+
+
+def _cleaned(text: str, separator: str, *, at_start: bool) -> str:
+    """Returns the lines with one separator between cells, and emptied if they hold no token."""
+    if "-DOCSTART-" in text or " = " in text:
+        text = _NO_TOKEN.sub("", text)
+    if separator == " ":
+        text = text.replace("\t", " ")
+        if "  " in text:
+            text = re.sub("  +", " ", text)
+        text = text.replace(" \n", "\n").replace("\n ", "\n").removeprefix(" ")
+    elif text[0] == " " or any(pair in text for pair in (" \t", "\t ", " \n", "\n ", "\t\n")):
+        # A cell of only spaces is kept, since a space is a token where tokens are characters.
+        text = "\n".join(
+            "\t".join(cell.strip(" ") or cell for cell in line.rstrip(" \t").split("\t"))
+            for line in text.split("\n")
+        )
+    if at_start and HEADER.fullmatch(header := text.partition("\n")[0]):
+        return text.removeprefix(header)
+    return text

@@ -1,0 +1,124 @@
+"""The shape that every format has."""
+
+import abc
+import csv
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, ClassVar, Generic, TypeVar
+
+from structjax.data.examples import Examples, Expected, Predictions
+from structjax.formats.sources import Source
+
+BATCH_TOKENS = 65_536
+BATCH_ROWS = 4_096
+ROW_TOKENS = BATCH_TOKENS // BATCH_ROWS  # The size of a table's row.
+
+Piece = TypeVar("Piece")
+
+
+@dataclasses.dataclass(frozen=True)
+class Reading:
+    """What the user said about the files. None leaves a choice to the readers.
+
+    Attributes:
+      task: As in `Examples`.
+      format: One of `files.FORMATS`.
+      encoding: A name that Python knows.
+      labels: Label columns with commas between them, a Mulan XML file, or a CoNLL-U column.
+      ignore: Columns that are no features, with commas between them.
+    """
+
+    task: str | None = None
+    format: str | None = None
+    encoding: str | None = None
+    labels: str | None = None
+    ignore: str | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Batch:
+    """Some examples, and the way back to the text that they came from.
+
+    Attributes:
+      examples: One at least. They have outputs only if gold was asked for.
+      written: Returns that text with predictions for the examples added.
+    """
+
+    examples: Examples
+    written: Callable[[Predictions], str]
+
+
+@dataclasses.dataclass(frozen=True)
+class Request:
+    """Why files are being read.
+
+    Attributes:
+      reading: What the user said.
+      notice: Tells the user something.
+      expected: What the model takes, or None if these files will train it.
+      gold: Whether the gold outputs are needed.
+    """
+
+    reading: Reading
+    notice: Callable[[str], None]
+    expected: Expected | None
+    gold: bool
+
+    @property
+    def schema(self) -> Mapping[str, Any]:
+        """What is remembered of the training files."""
+        return self.expected.schema if self.expected else {}
+
+    @property
+    def known_labels(self) -> Sequence[str]:
+        """The tags or labels that the model predicts."""
+        return self.expected.labels if self.expected else ()
+
+
+class Reader(abc.ABC, Generic[Piece]):
+    """A format. One instance reads a run of files, so it can write their header once.
+
+    It cuts files into pieces of its own design, and makes a batch of any number of them.
+
+    Attributes:
+      names: What `--format` calls it. The first is its proper name.
+      suffixes: Endings of file names that are enough to tell it by.
+      task: As in `Examples`.
+      inputs: The values of `Expected.inputs` that it can supply.
+      token_columns: How many columns a token has, if the format fixes that.
+    """
+
+    names: ClassVar[tuple[str, ...]]
+    suffixes: ClassVar[tuple[str, ...]] = ()
+    task: ClassVar[str] = "sequence"
+    inputs: ClassVar[tuple[str, ...]] = ("columns",)
+    token_columns: ClassVar[int | None] = None
+
+    def __init__(self, request: Request) -> None:
+        self.request = request
+
+    @staticmethod
+    @abc.abstractmethod
+    def recognizes(source: Source, request: Request) -> bool:
+        """Returns whether the file's head looks like this format."""
+
+    def name(self, source: Source) -> str:
+        """Returns the name of the file's format."""
+        return self.names[0]
+
+    @abc.abstractmethod
+    def pieces(self, source: Source) -> Iterator[tuple[int, Piece]]:
+        """Yields `(size, piece)` pairs that cover the file.
+
+        A size counts tokens. It is 0 only for a piece with no example.
+        """
+
+    @abc.abstractmethod
+    def batch(self, pieces: list[Piece]) -> Batch:
+        """Returns the batch of some pieces, which may come from several files."""
+
+
+def split_names(option: str) -> list[str]:
+    """Returns the names that an option lists. One with a comma in it is put in double quotes."""
+    rows = csv.reader(option.splitlines(), skipinitialspace=True)
+    return [name.strip() for row in rows for name in row if name.strip()]
