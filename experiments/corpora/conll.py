@@ -1,11 +1,11 @@
 """Reads the column files of the CoNLL-2000 and CoNLL-2002 shared tasks."""
 
+import logging
 import pathlib
-import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from experiments.corpora.text_files import read_text
+from structjax.formats import files
 
 
 class Tagged(NamedTuple):
@@ -22,19 +22,13 @@ class Tagged(NamedTuple):
 
 def read_columns(path: pathlib.Path, *, keep: int) -> Tagged:
     """Returns the first `keep` columns of each token, and the last column as its tag."""
-    sentences: list[list[list[str]]] = [[]]
-    width = None
-    for number, line in enumerate(read_text(path).split("\n"), start=1):
-        cells = re.findall(r"[^ \t]+", line)
-        if not cells or cells[0] == "-DOCSTART-":
-            sentences.append([])
-        elif len(cells) == (width := width or max(len(cells), keep + 1)):
-            sentences[-1].append(cells)
-        else:
-            raise ValueError(f"{path}, line {number}: expected {width} columns, found {len(cells)}")
-    if not (sentences := [sentence for sentence in sentences if sentence]):
-        raise ValueError(f"{path} has no sentence")
-    return Tagged(
-        [[tuple(cells[:keep]) for cells in sentence] for sentence in sentences],
-        [[cells[-1] for cells in sentence] for sentence in sentences],
+    examples = files.read(
+        [str(path)], files.Reading(format="columns"), logging.getLogger(__name__).debug
     )
+    sentences = [
+        [(token,) if isinstance(token, str) else token[:keep] for token in sentence]
+        for sentence in examples.inputs
+    ]
+    if len(sentences[0][0]) < keep:
+        raise ValueError(f"{path}: expected {keep} columns before the tag")
+    return Tagged(sentences, list(examples.outputs or ()))

@@ -5,7 +5,7 @@ import pathlib
 from nltk import Tree
 
 from experiments.corpora.conll import Tagged
-from experiments.corpora.text_files import read_text
+from structjax.formats.sources import read_text
 
 
 def read_tagged(directory: pathlib.Path) -> Tagged:

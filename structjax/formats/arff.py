@@ -58,10 +58,11 @@ class Arff(TableReader):
             return
         cells = _SPARSE_CELLS if isinstance(first[1], dict) else width
         for size, group in in_sheets(itertools.chain([first], rows), cells):
-            numbers, values, texts = zip(*group, strict=True)
-            if sparse := any(isinstance(row, dict) for row in values):
-                values = _as_sparse(values, declared)
-            sheet = Sheet(declared.header, numbers, values, defaults if sparse else None)
+            numbers, records, texts = zip(*group, strict=True)
+            if any(isinstance(record, dict) for record in records):
+                sheet = Sheet(declared.header, numbers, _as_sparse(records, declared), defaults)
+            else:
+                sheet = Sheet(declared.header, numbers, records)
             yield size, Piece(sheet, _Original(declared, texts))
 
     def declared_labels(self, piece: Piece) -> tuple[list[str], str] | None:

@@ -20,6 +20,7 @@ from structjax.formats.sources import Place, Source
 HEADER = re.compile(r"(word|token)s?([ \t]+\w+)*[ \t]+(tag|label|ner|pos|ner_tag)s?", re.IGNORECASE)
 
 _NO_TOKEN = re.compile(r"^ *(?:-DOCSTART-(?![^ \t\n])|# \w+(?: id)? = ).*", re.MULTILINE)
+_QUOTED_CELL = re.compile(r'(?<![^\t\n])"((?:[^"\t\n]|"")++)"(?=[\t\n])')
 _BLANK_LINE = re.compile(r"\n[ \t]*\n")
 
 
@@ -69,11 +70,13 @@ class Columns(Reader[_Run]):
     def pieces(self, source: Source) -> Iterator[tuple[int, _Run]]:
         """Yields runs of sentences."""
         separator, layout = self._separator(source), None
+        quoted = separator == "\t" and _is_quoted(source.filled_head)
         if self._in_sentence:
             yield 0, _Run([""], np.zeros(1, bool), separator, [], [])
         for first, text in _whole_sentences(source):
             lines = rows = text[:-1].split("\n")
-            if (clean := _cleaned(text, separator, at_start=first == 1)) != text:
+            clean = _QUOTED_CELL.sub(lambda m: m[1].replace('""', '"'), text) if quoted else text
+            if (clean := _cleaned(clean, separator, at_start=first == 1)) != text:
                 lines = [line.rstrip(" \t") for line in lines]
                 rows = clean[:-1].split("\n")
             is_token = np.fromiter(map(bool, rows), bool, len(rows))
@@ -82,7 +85,7 @@ class Columns(Reader[_Run]):
             if not rows:
                 yield 0, _Run(lines, is_token, separator, [], [])
                 continue
-            layout = layout or self._layout(rows[0].count(separator) + 1, source.at(numbers[0]))
+            layout = layout or self._layout(rows[0].split(separator), source.at(numbers[0]))
             counts = list(map(str.count, rows, itertools.repeat(separator)))
             if counts.count(layout.width - 1) != len(rows):
                 row = next(i for i, count in enumerate(counts) if count != layout.width - 1)
@@ -117,8 +120,8 @@ class Columns(Reader[_Run]):
         untagged = spaces[False] > spaces[True] and not any("\t" in line for line in head)
         return self.request.schema.get("separator", " ") if untagged else " "
 
-    def _layout(self, width: int, place: Place) -> _Layout:
-        kept = [column for column in range(width) if column + 1 not in self._ignored]
+    def _layout(self, row: list[str], place: Place) -> _Layout:
+        kept = [column for column in range(len(row)) if column + 1 not in self._ignored]
         count = self._num_features = self._num_features or max(1, len(kept) - 1)
         if len(kept) == count and self.request.gold:
             raise place.error(f"expected {count + 1} columns, found {count}: there is no gold tag")
@@ -128,7 +131,12 @@ class Columns(Reader[_Run]):
                 f"expected {count} column{'s' * (count > 1)} before the tag, "
                 f"found {len(kept)} in all{advice}"
             )
-        return _Layout(width, kept[:count], kept[-1])
+        if len(kept) == count > 1 and row[kept[-1]] in self.request.known_labels:
+            self.request.notice(
+                f"{place}: the last column looks like a tag, but is read as a feature, "
+                f"since the model takes {count} of them."
+            )
+        return _Layout(len(row), kept[:count], kept[-1])
 
     def _written(self, runs: list[_Run], predictions: Predictions) -> str:
         columns = answers.token_columns(predictions)
@@ -144,6 +152,12 @@ class Columns(Reader[_Run]):
             parts.append("".join(grid.ravel().tolist()))
             start = stop
         return "".join(parts)
+
+
+def _is_quoted(head: list[str]) -> bool:
+    """Returns whether a spreadsheet has put quotation marks around cells."""
+    text = "\n".join([*head, ""])
+    return ('""""' in text or '"\n' in text) and '"' not in _QUOTED_CELL.sub("", text)
 
 
 def _whole_sentences(source: Source) -> Iterator[tuple[int, str]]:

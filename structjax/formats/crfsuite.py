@@ -11,11 +11,12 @@ import numpy as np
 from structjax.data.examples import Examples, Predictions
 from structjax.data.spans import marks_spans
 from structjax.formats import answers
+from structjax.formats.label_columns import LABEL_NAME
 from structjax.formats.reader import Batch, Reader, Request
 from structjax.formats.sources import Place, Source, shown
 
 _WEIGHT = "@weight:"
-_NUMBER = re.compile(r" *[-+]?((\d+\.?\d*+|\.\d+)(e[-+]?\d+)?|nan|inf(inity)?) *", re.IGNORECASE)
+_NUMBER = re.compile(r" *[-+]?((\d++\.?\d*+|\.\d+)(e[-+]?\d+)?|nan|inf(inity)?) *", re.IGNORECASE)
 _ATTRIBUTE = re.compile(r".=|.:-?[\d.]+$|^__[BE]OS__$")
 
 
@@ -40,7 +41,8 @@ class Crfsuite(Reader[_Sequence]):
         rows = [line.rstrip().split("\t") for line in source.filled_head]
         if any(row[0].startswith(_WEIGHT) for row in rows):
             return True
-        if not (rows := [row for row in rows if len(row) > 1]):
+        rows = [row for row in rows if len(row) > 1]
+        if not rows or request.task == "labels" or LABEL_NAME.fullmatch(rows[0][0].lower()):
             return False
         firsts, lasts = [row[0] for row in rows], [row[-1] for row in rows]
         if request.expected:
@@ -53,7 +55,7 @@ class Crfsuite(Reader[_Sequence]):
 
     def pieces(self, source: Source) -> Iterator[tuple[int, _Sequence]]:
         """Yields sequences."""
-        known = {"", *self.request.known_labels}
+        known, bare = {"", *self.request.known_labels}, None
         for lines in source.paragraphs():
             sequence = _Sequence([], 1.0, [], [], [])
             for number, line in lines:
@@ -67,12 +69,16 @@ class Crfsuite(Reader[_Sequence]):
                     raise source.at(number).error("the token has no gold tag")
                 if not self.request.gold and tag not in known and _ATTRIBUTE.search(first):
                     attributes = line  # The file has no field for tags.
+                if not attributes:
+                    bare = bare or source.at(number)
                 sequence.tags.append(tag)
                 sequence.attributes.append(attributes)
                 sequence.features.append(_features(attributes, source.at(number)))
             if not sequence.tags:
                 raise source.at(lines[0][0]).error("a weight must be next to its sequence")
             yield len(sequence.tags), sequence
+        if bare:
+            self.request.notice(f"{bare} has no tab, so it is a token with no attributes.")
 
     def batch(self, pieces: list[_Sequence]) -> Batch:
         """Takes a dict of features for each token."""

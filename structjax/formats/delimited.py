@@ -39,17 +39,18 @@ class Delimited(TableReader):
     @staticmethod
     def recognizes(source: Source, request: Request) -> bool:
         """Looks for regular rows under a header, unlike the sentences of a column file."""
-        if task := request.expected.task if request.expected else request.reading.task:
-            return task == "labels"
+        if request.task:
+            return request.task == "labels"
         dialect = _dialect(source, request)
         if dialect.delimiter != "\t":
-            return dialect.regularity > 0.6 and not marks_spans(_last_words(source.filled_head))
+            last_words = (line.split()[-1] for line in source.filled_head)
+            return dialect.regularity > 0.6 and not marks_spans(last_words)
         if not dialect.regularity or columns.HEADER.fullmatch(source.filled_head[0].strip()):
             return False
         header, *rows = dialect.rows[dialects.find_header(dialect.rows, ()) :]
         filled = list(filter(is_filled, rows))
-        lasts = [row[-1].strip() for row in filled]
-        if marks_spans(lasts) or (header[-1].strip() and header[-1].strip() in lasts):
+        lasts = list(map(_last_cell, filled))
+        if marks_spans(lasts) or _last_cell(header) in lasts:
             return False
         sentences = sum(kept for kept, _ in itertools.groupby(rows, is_filled))
         return bool(
@@ -74,20 +75,25 @@ class Delimited(TableReader):
         while cells and not cells[-1].strip():
             cells.pop()
         place = source.at(number)
-        if dialects.is_data(cells, dialect.rows[start + 1 :]):
+        if dialects.is_data(cells, below := dialect.rows[start + 1 :]):
             raise place.error("this row looks like data; add a header that names the columns")
+        if not self.request.task and marks_spans(map(_last_cell, filter(is_filled, below))):
+            raise place.error(
+                "the rows look like tokens with their tags, which need tabs or spaces between "
+                "them; to read them as a table, give --task=labels"
+            )
         if any(is_filled(row) for _, row in above[:-1]):
             self.request.notice(f"{place} is the header; the rows above it are not read.")
         names = [tidy(cell) or f"Unnamed: {column}" for column, cell in enumerate(cells)]
         header = Header(place, names, mark="," if dialect.delimiter == ";" else ".")
         totals: list[list[str]] = []
-        data = self._without_totals(source, (r for r in rows if is_filled(r[1])), totals)
+        data = self._without_totals(source, filter(_has_values, rows), totals)
         fitted = ((n, _fitted(row, len(names), source.at(n))) for n, row in data)
         sheets = in_sheets((row for row in fitted if row[1] != cells), len(names))
         for (size, group), later in itertools.pairwise(itertools.chain(sheets, [(0, [])])):
             sheet = Sheet(header, *zip(*group, strict=True))
-            below = [] if later[0] else totals
-            yield size, Piece(sheet, _Original(dialect.delimiter, [r for _, r in above], below))
+            last = [] if later[0] else totals
+            yield size, Piece(sheet, _Original(dialect.delimiter, [r for _, r in above], last))
 
     def write_header(self, piece: Piece, added: Sequence[Added]) -> str:
         """Returns any titles, and the header with more names."""
@@ -126,8 +132,13 @@ class Delimited(TableReader):
             yield number, row
 
 
-def _last_words(lines: Sequence[str]) -> list[str]:
-    return [line.split()[-1] for line in lines]
+def _has_values(row: _Row) -> bool:
+    """Returns whether a row is more than blanks, or the dashes of a rule under the header."""
+    return any(cell.strip().strip("-") for cell in row[1])
+
+
+def _last_cell(row: Sequence[str]) -> str:
+    return next(filter(None, map(str.strip, reversed(row))), "")
 
 
 def _dialect(source: Source, request: Request) -> Dialect:

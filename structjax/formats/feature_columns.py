@@ -121,7 +121,7 @@ class FeatureColumns:
             return values
         distinct = dict.fromkeys(cells, np.nan)
         present = [cell for cell in distinct if not numbers.is_missing(cell)]
-        yes_no = numbers.is_yes_no(present)
+        yes_no = numbers.is_yes_no(present) and not all(map(numbers.any_quantity, present))
         for cell in present:
             try:
                 distinct[cell] = (

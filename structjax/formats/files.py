@@ -156,8 +156,7 @@ def _format_of(source: Source, request: Request) -> type[Reader]:
 
 
 def _check_fit(kind: type[Reader], request: Request, subject: str) -> None:
-    expected = request.expected
-    task = expected.task if expected else request.reading.task
+    expected, task = request.expected, request.task
     if task not in (None, kind.task):
         raise ValueError(f"{subject}, which is for the task {kind.task}, not {task}")
     if expected and expected.inputs not in kind.inputs:

@@ -37,6 +37,8 @@ class LabelColumn:
 
     def read(self, sheet: Sheet) -> list[list[str]]:
         """Returns the labels that are on in each row."""
+        if sheet.header.find(self.name) is None:
+            raise sheet.header.place.error(f"there is no column {shown(self.name)} of gold labels")
         cells = sheet.cells(self.name)
         distinct = dict.fromkeys(cells)
         # A blank means no only in a column that has no other way to say so.
@@ -46,7 +48,7 @@ class LabelColumn:
             if cell == "?" or (self.label is not None and says_no and not cell):
                 cause = f"the gold label {shown(self.name)} is missing"
             elif self.label is None:
-                labels[cell] = [self.prefix + tag for tag in _tags(cell)]
+                labels[cell] = [self.prefix + tag for tag in split_tags(cell)]
                 continue
             elif (answer := numbers.truth(cell)) is not None:
                 labels[cell] = [self.label] * answer
@@ -87,16 +89,19 @@ def guess(sheets: Sequence[Sheet], names: Sequence[str]) -> list[str]:
     series = [name for name in names if _SERIES_NAME.fullmatch(loose(name)) and spellings[name]]
     if len(series) > 1:
         return series
-    # A feature in 0 and 1 may well stand next to labels in words.
-    kinds = itertools.groupby(names, lambda name: (words := spellings[name]) and words[1][0] == "1")
-    runs = [list(run) for kind, run in kinds if kind is not None]
-    if runs and runs[-1][-1] == names[-1] and len(runs[-1]) < len(names):
-        return runs[-1]
     likely = [name for name in names if _LIKELY_NAME.fullmatch(loose(name))]
+    # A feature in 0 and 1 may well stand next to labels in words.
+    kinds = itertools.groupby(
+        names, lambda name: (words := spellings[name]) and words[1][0] in "+1"
+    )
+    runs = [list(run) for kind, run in kinds if kind is not None]
+    runs = [run for run in runs if len(run) < len(sheets[0].header.names)]
+    if runs and runs[-1][-1] == names[-1] and names[-1] not in likely:
+        return runs[-1]
     for name in [*likely, *names[-1:]]:
         if (name in likely or not spellings[name]) and _holds_classes(counted(sheets, name)):
             return [name]
-    return runs[0] if len(runs) == 1 and len(runs[0]) < len(names) else []
+    return runs[0] if len(runs) == 1 else []
 
 
 def mulan_labels(path: str) -> list[str]:
@@ -110,7 +115,8 @@ def mulan_labels(path: str) -> list[str]:
     raise ValueError(f"{path} names no label")
 
 
-def _tags(cell: str) -> list[str]:
+def split_tags(cell: str) -> list[str]:
+    """Returns the tags that a cell lists."""
     if cell.startswith("[") and cell.endswith("]"):  # A list, as pandas writes one.
         cell = re.sub(r"""^\[['"]?|['"]?\]$|['"], ?['"]""", ",", cell)
     return list(dict.fromkeys(filter(None, map(str.strip, _SEPARATOR.split(cell)))))
@@ -138,7 +144,7 @@ def _yes_no_words(counts: collections.Counter[str]) -> tuple[str, str] | None:
 def _holds_classes(counts: Mapping[str, int]) -> bool:
     """Returns whether a column has a few short values, unlike measurements, ids and free text."""
     rows = sum(counts.values())
-    tags = {tag for cell in counts for tag in _tags(cell)}
+    tags = {tag for cell in counts for tag in split_tags(cell)}
     quantities = list(filter(None, map(numbers.any_quantity, counts)))
     if len(quantities) > len(counts) / 2 and (len(tags) > 30 or any(v % 1 for v, _ in quantities)):
         return False

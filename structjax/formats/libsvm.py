@@ -37,7 +37,10 @@ class Libsvm(Reader[_Line]):
 
     @staticmethod
     def recognizes(source: Source, request: Request) -> bool:
-        """Looks for lines of pairs."""
+        """Looks for lines of pairs, unless they are in CRFsuite's paragraphs with tabs."""
+        text = "\n".join(source.head).strip()
+        if "\t" in text and request.task != "labels" and (request.task or "\n\n" in text):
+            return False
         lines = [text for line in source.filled_head[:50] if (text := line.partition("#")[0])]
         return 2 * sum(bool(_WITH_PAIRS.fullmatch(line)) for line in lines) >= max(1, len(lines))
 

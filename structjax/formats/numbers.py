@@ -17,6 +17,7 @@ _MISSING = frozenset(
 # Each word for yes, with the word for no that goes with it.
 OPPOSITES = {
     **{"yes": "no", "y": "n", "true": "false", "t": "f", "1": "0", "1.0": "0.0", "1,0": "0,0"},
+    "+1": "-1",
     **{"ja": "nein", "oui": "non", "sí": "no", "si": "no", "sì": "no", "sim": "não", "tak": "nie"},
     **{"wahr": "falsch", "vrai": "faux", "verdadero": "falso", "verdadeiro": "falso"},
     **{"vero": "falso", "waar": "onwaar", "да": "нет", "истина": "ложь", "是": "否"},
@@ -59,7 +60,8 @@ def is_yes_no(values: Collection[str]) -> bool:
     words = {value.lower() for value in values} - {""}
     answers = set(map(truth, words))
     # Classes such as X and Y, or F and N, are no answers to one question.
-    return None not in answers and (len(answers) == 2 or len(words) == 1)
+    is_scale = {"-1", "0"} <= words
+    return None not in answers and (len(answers) == 2 or len(words) == 1) and not is_scale
 
 
 def quantity(cell: str, mark: str) -> tuple[float, str] | None:

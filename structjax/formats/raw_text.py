@@ -19,7 +19,7 @@ class RawText(Reader[Document]):
     @staticmethod
     def recognizes(source: Source, request: Request) -> bool:
         """Looks, when a tagger is to predict, for lines of several words that end in no tag."""
-        if request.gold or not request.expected or request.expected.task != "sequence":
+        if request.gold or not request.expected or request.task != "sequence":
             return False
         lines = source.filled_head[:50]
         rows = [line[:200].split() or [""] for line in lines]

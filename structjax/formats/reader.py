@@ -65,6 +65,11 @@ class Request:
     gold: bool
 
     @property
+    def task(self) -> str | None:
+        """The task, if the model or the user has settled it."""
+        return self.expected.task if self.expected else self.reading.task
+
+    @property
     def schema(self) -> Mapping[str, Any]:
         """What is remembered of the training files."""
         return self.expected.schema if self.expected else {}

@@ -15,7 +15,7 @@ _GUARDED = re.compile(r"'[=+\-@]")  # As `delimited` writes text that would be r
 
 def tidy(cell: str) -> str:
     """Returns a cell without the differences that its reader would not see."""
-    cell = cell.strip()
+    cell = cell.strip().replace("\N{NO-BREAK SPACE}", " ")
     return unicodedata.normalize("NFC", cell[1:] if _GUARDED.match(cell) else cell)
 
 

@@ -14,7 +14,7 @@ from structjax.formats import answers, feature_columns, label_columns
 from structjax.formats.feature_columns import FeatureColumns
 from structjax.formats.label_columns import LabelColumn
 from structjax.formats.reader import BATCH_ROWS, ROW_TOKENS, Batch, Reader, split_names
-from structjax.formats.sheets import Header, Sheet, listing
+from structjax.formats.sheets import Header, Sheet, counted, listing
 
 _SHEET_CELLS = 1 << 20
 
@@ -59,12 +59,14 @@ class TableReader(Reader[Piece]):
     def batch(self, pieces: list[Piece]) -> Batch:
         """Takes the feature columns as a `Table`, or as a matrix if the model has no names."""
         sheets, is_first = [piece.sheet for piece in pieces], self._first is None
+        by_position = self.request.expected and self.request.expected.inputs == "numbered"
+        if by_position and self.request.schema.get("format"):
+            raise sheets[0].at(0).error("this is a table, but the model takes numbered features")
         if is_first:
             self._first = sheets[0].header
             self._labels = self._choose_labels(pieces[0], sheets)
             self._features = self._choose_features(sheets)
         table = self._features.table(sheets)
-        by_position = self.request.expected and self.request.expected.inputs == "numbered"
         outputs, held = None, {}
         if self.request.gold:
             columns = [[on for s in sheets for on in column.read(s)] for column in self._labels]
@@ -129,8 +131,6 @@ class TableReader(Reader[Piece]):
         if expected and expected.inputs == "table":
             names = expected.number_names, expected.string_names
             return FeatureColumns(*names, units, request.notice)
-        if expected and expected.schema.get("format"):
-            raise header.place.error("this is a table, but the model takes numbered features")
         taken = self._ignored(header) | {column.name for column in self._labels}
         free = [name for name in header.names if name not in taken]
         if request.reading.ignore is None and (
@@ -199,13 +199,16 @@ def _matched(
     """Returns the columns as they hold the labels of a model fitted in Python, if they do."""
     if all(column.label in known for column in columns) and len(columns) == len(known):
         return columns
-    if len(columns) == len(known) and all(column.label for column in columns):
+    yes_no = [c.label or set(counted(sheets, c.name)) <= {"", "?"} for c in columns]
+    if len(columns) == len(known) and all(yes_no):
         pairs = zip(columns, known, strict=True)
         return [dataclasses.replace(column, label=label) for column, label in pairs]
     if len(columns) == 1:
-        classes = dataclasses.replace(columns[0], label=None)
-        if any(set(on) & set(known) for on in classes.read(sheets[0])):
-            return [classes]
+        tags = set(
+            itertools.chain(*map(label_columns.split_tags, counted(sheets, columns[0].name)))
+        )
+        if tags & set(known) or tags <= {"?"}:
+            return [dataclasses.replace(columns[0], label=None)]
     return []
 
 
