@@ -140,7 +140,9 @@ def _declarations(source: Source, lines: Iterator[tuple[int, str]]) -> _Declarat
         elif match := _ATTRIBUTE.match(text):
             name, listed, is_number = match.groups()
             if listed is not None:
-                nominal[len(names)] = values = list(map(str, _values(listed.strip() or "?", place)))
+                if isinstance(values := _values(listed.strip() or "?", place), dict):
+                    raise place.error("the attribute's values are in two pairs of braces")
+                nominal[len(names)] = values
                 is_number = sorted(values) == ["0", "1"]
             names.append(_values(name, place)[0] if name[0] in "'\"" else name)
             numeric.append(bool(is_number))

@@ -1,11 +1,10 @@
 """Column files, as of the CoNLL shared tasks: a token a line, with its tag last.
 
-Corpora are large, so all work is done on runs of many sentences by `str`'s own methods.
+Corpora are large, so no Python code runs for each token: `str` and NumPy work on many sentences.
 """
 
 import collections
 import functools
-import itertools
 import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -21,13 +20,14 @@ HEADER = re.compile(r"(word|token)s?([ \t]+\w+)*[ \t]+(tag|label|ner|pos|ner_tag
 
 _NO_TOKEN = re.compile(r"^ *(?:-DOCSTART-(?![^ \t\n])|# \w+(?: id)? = ).*", re.MULTILINE)
 _QUOTED_CELL = re.compile(r'(?<![^\t\n])"((?:[^"\t\n]|"")++)"(?=[\t\n])')
+_LINE_FEED = ord("\n")
 _BLANK_LINE = re.compile(r"\n[ \t]*\n")
 
 
 class _Run(NamedTuple):
     """Whole sentences of one file."""
 
-    lines: list[str]  # As they are written back.
+    text: str  # As it is written back.
     is_token: np.ndarray  # [lines]
     separator: str
     sentences: list[list[Any]]
@@ -58,9 +58,7 @@ class Columns(Reader[_Run]):
         else:
             raise ValueError("for a column file, --ignore takes the columns' numbers, from 1")
         if request.reading.labels:
-            raise ValueError(
-                "a column file's tag is its last column; to use another, --ignore those"
-            )
+            raise ValueError("a column file's tag is its last column; --ignore any that follow it")
 
     @staticmethod
     def recognizes(source: Source, request: Request) -> bool:
@@ -72,34 +70,28 @@ class Columns(Reader[_Run]):
         separator, layout = self._separator(source), None
         quoted = separator == "\t" and _is_quoted(source.filled_head)
         if self._in_sentence:
-            yield 0, _Run([""], np.zeros(1, bool), separator, [], [])
+            yield 0, _Run("\n", np.zeros(1, bool), separator, [], [])
         for first, text in _whole_sentences(source):
-            lines = rows = text[:-1].split("\n")
             clean = _QUOTED_CELL.sub(lambda m: m[1].replace('""', '"'), text) if quoted else text
             if (clean := _cleaned(clean, separator, at_start=first == 1)) != text:
-                lines = [line.rstrip(" \t") for line in lines]
-                rows = clean[:-1].split("\n")
-            is_token = np.fromiter(map(bool, rows), bool, len(rows))
+                text = "\n".join([line.rstrip(" \t") for line in text.split("\n")])
+            is_token, bounds = _line_structure(clean, separator)
             self._in_sentence = bool(is_token[-1])
-            numbers, rows = first + np.flatnonzero(is_token), list(filter(None, rows))
-            if not rows:
-                yield 0, _Run(lines, is_token, separator, [], [])
-                continue
-            layout = layout or self._layout(rows[0].split(separator), source.at(numbers[0]))
-            counts = list(map(str.count, rows, itertools.repeat(separator)))
-            if counts.count(layout.width - 1) != len(rows):
-                row = next(i for i, count in enumerate(counts) if count != layout.width - 1)
-                raise source.at(numbers[row]).error(
-                    f"expected {layout.width} columns, found {counts[row] + 1}"
-                )
-            cells = separator.join(rows).split(separator)
-            columns = [cells[column :: layout.width] for column in layout.features]
-            tokens = columns[0] if len(columns) == 1 else list(zip(*columns, strict=True))
-            starts = np.flatnonzero(np.diff(numbers) > 1) + 1
-            cuts = list(map(slice, [0, *starts.tolist()], [*starts.tolist(), len(rows)]))
-            tags = cells[layout.tag :: layout.width]
-            gold = [tags[cut] for cut in cuts] if self.request.gold else []
-            yield len(rows), _Run(lines, is_token, separator, [tokens[cut] for cut in cuts], gold)
+            run = _Run(text, is_token, separator, [], [])
+            if (lines := np.flatnonzero(is_token)).size:
+                cells = clean.replace("\n", separator).split(separator)
+                row = cells[bounds[lines[0]] : bounds[lines[0] + 1]]
+                layout = layout or self._layout(row, source.at(first + lines[0]))
+                widths = np.diff(bounds)
+                if (odd := lines[widths[lines] != layout.width]).size:
+                    cause = f"expected {layout.width} columns, found {widths[odd[0]]}"
+                    raise source.at(first + odd[0]).error(cause)
+                edges = np.flatnonzero(np.diff(is_token, prepend=False, append=False))
+                cuts = bounds[edges].reshape(-1, 2).tolist()
+                run.sentences.extend(_cut(cells, cuts, layout.features, layout.width))
+                if self.request.gold:
+                    run.tags.extend(_cut(cells, cuts, [layout.tag], layout.width))
+            yield len(lines), run
 
     def batch(self, pieces: list[_Run]) -> Batch:
         """Joins runs of sentences."""
@@ -143,15 +135,36 @@ class Columns(Reader[_Run]):
         parts, start = [], 0
         for run in runs:
             stop = start + int(run.is_token.sum())
-            cells = [column[start:stop] for column in columns]
+            added = [column[start:stop] for column in columns]
             if any(run.separator in label for label in self.request.known_labels):
-                cells = [[cell.replace(run.separator, "_") for cell in part] for part in cells]
-            grid = np.full((len(run.lines), 2 * len(cells) + 2), "", object)
-            grid[:, 0], grid[run.is_token, 1:-1:2], grid[:, -1] = run.lines, run.separator, "\n"
-            grid[run.is_token, 2::2] = np.array(cells, object).T
-            parts.append("".join(grid.ravel().tolist()))
+                added = [[cell.replace(run.separator, "_") for cell in part] for part in added]
+            cells = (
+                added[0] if len(added) == 1 else map(run.separator.join, zip(*added, strict=True))
+            )
+            parts.append(_template(run) % tuple(cells))
             start = stop
         return "".join(parts)
+
+
+def _line_structure(text: str, separator: str) -> tuple[np.ndarray, np.ndarray]:
+    """Returns whether each line has a token, and the bounds of each line among all cells."""
+    codes = np.frombuffer(text.encode(), np.uint8)
+    cell_ends = np.flatnonzero((codes == _LINE_FEED) | (codes == ord(separator)))
+    last_cells = np.flatnonzero(codes[cell_ends] == _LINE_FEED)
+    return np.diff(cell_ends[last_cells], prepend=-1) > 1, np.append(0, last_cells + 1)
+
+
+def _cut(cells: list[str], cuts: list[list[int]], columns: list[int], width: int) -> list[Any]:
+    """Returns, for each range of cells, its one column or the tuples of its several."""
+    taken = [[cells[start + column : stop : width] for start, stop in cuts] for column in columns]
+    return taken[0] if len(taken) == 1 else list(map(list, map(zip, *taken)))
+
+
+def _template(run: _Run) -> str:
+    """Returns the run's text with a `%s` as the last cell of each token."""
+    codes = np.frombuffer(run.text.replace("%", "%%").encode(), np.uint8).copy()
+    codes[np.flatnonzero(codes == _LINE_FEED)[run.is_token]] = 0xFF  # UTF-8 never uses this byte.
+    return codes.tobytes().replace(b"\xff", f"{run.separator}%s\n".encode()).decode()
 
 
 def _is_quoted(head: list[str]) -> bool:

@@ -7,7 +7,7 @@ import arff
 import numpy as np
 import pytest
 import scipy.sparse
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from structjax.data.examples import Predictions, Table
@@ -170,7 +170,6 @@ def damaged(draw, sample):
 
 
 @pytest.mark.parametrize("format", SAMPLES)
-@settings(max_examples=40)
 @given(data=st.data(), named=st.booleans())
 def test_any_bytes_give_examples_or_an_error_that_names_the_file(shared_desk, format, data, named):
     desk, content = shared_desk, data.draw(damaged(SAMPLES[format]))

@@ -64,6 +64,7 @@ def test_a_long_sentence_is_not_cut_between_batches(desk):
     [
         ("-DOCSTART- O\n\n\na O \nb O", "-DOCSTART- O\n\n\na O B-X\nb O O\n"),
         ("a\tO\r\nb\tnew\r\n\r\n", "a\tO\tB-X\nb\tnew\tO\n\n"),
+        ("%s\né%\n", "%s B-X\né% O\n"),
         ("a\nb\n", "a B-X\nb O\n"),
     ],
 )

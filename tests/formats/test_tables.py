@@ -279,6 +279,7 @@ def test_libsvm_predictions_replace_the_labels_which_move_to_a_comment(desk):
         (ARFF + "1,2,Rome,1", "line 8: 'Rome' is not a declared value"),
         (ARFF + "?,2,Köln,1", "line 8: the gold label 'b' is missing"),
         ("@relation r\n@attribute a {" + "v," * 99 + "x y}", "line 2: cannot read"),
+        ("@relation r\n@attribute a {{}}\n@data", "line 2: .*two pairs of braces"),
         ("1 1:1\n1 2147483648:1", r"line 2: .*limit of 2147483647"),
         ("1 1:1\n1 2:1 2:3", "line 2: the index 2 is given twice"),
         ("1 1:1\n1 2:1e999", "line 2: .*finite"),
