@@ -5,6 +5,9 @@ from .costs import zero_one_cost as zero_one_cost
 from .data.tags import tag_set as tag_set
 from .data.templates import default_templates as default_templates
 from .data.text_features import text_features as text_features
+from .estimators.label_vectors import LabelVectorClassifier as LabelVectorClassifier
+from .estimators.loading import load as load
+from .estimators.sequences import SequenceTagger as SequenceTagger
 from .features.inputs import Sparse as Sparse
 from .features.inputs import sparse as sparse
 from .inference.viterbi import best_other_path as best_other_path
@@ -37,8 +40,8 @@ from .structures.chain import chain as chain
 from .structures.label_vector import label_vector as label_vector
 from .training.epoch import objective as objective
 from .training.epoch import train as train
-from .training.fit import NotSeparableError as NotSeparableError
 from .training.fit import fit as fit
+from .training.loop import NotSeparableError as NotSeparableError
 from .training.predict import predict as predict
 from .training.state import Info as Info
 from .training.state import Objective as Objective

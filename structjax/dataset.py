@@ -5,13 +5,14 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Int, Scalar
+from jaxtyping import Array, Float, Int, Scalar
 
-from structjax import xla
+from structjax import shapes, xla
 from structjax.features.inputs import HostMatrix, Rows, matrix_rows
 from structjax.pytrees import pytree, static
 
 BLOCK = 256  # Sites in a block of short examples.
+_MOST_VISITS = 4  # To the average example in one epoch, however much they all weigh.
 _WORTH_A_SIZE = 2000  # With fewer examples, compiling one more size costs more than padding.
 
 
@@ -46,12 +47,18 @@ class Dataset:
     firsts: Int[Array, " blocks+1"]  # Each block's first example.
     block_sizes: Int[Array, " blocks"]  # What each block's examples are padded to.
     origins: Int[Array, " examples"]  # Where each example stood in the user's data.
+    weights: Float[Array, " examples"]
     prepared: Any  # What the scorer has computed from the inputs.
     sizes: tuple[int, ...] = static()  # The distinct block sizes, ascending.
     one_site: bool = static()  # As in `Layout`.
 
     def __len__(self) -> int:
         return len(self.origins)
+
+    @property
+    def num_blocks(self) -> Scalar:
+        """How many blocks are not empty. They come first."""
+        return jnp.count_nonzero(jnp.diff(self.firsts))
 
     @property
     def user_starts(self) -> Int[Array, " examples+1"]:
@@ -67,38 +74,53 @@ class Dataset:
 
 
 def pack(
-    x: HostMatrix, y: np.ndarray, lengths: np.ndarray, *, one_site: bool, shuffle: bool
+    x: HostMatrix,
+    y: np.ndarray,
+    lengths: np.ndarray,
+    weights: np.ndarray,
+    *,
+    one_site: bool,
+    shuffle: bool,
+    repeat: bool,
+    rounded: bool,
 ) -> Dataset:
-    """Lays checked examples out in blocks, which are random samples if `shuffle` is set."""
-    origins = np.arange(len(lengths))
+    """Lays checked examples out in blocks, which are random samples if `shuffle` is set.
+
+    With `repeat`, an example that weighs more than 1 becomes several that do not. With `rounded`,
+    the arrays end in empty sites, examples and blocks.
+    """
+    origins, sizes = np.arange(len(lengths)), padded_sizes(lengths)
+    if repeat and weights.max() > 1:
+        weights = weights / max(1, weights.mean() / _MOST_VISITS)
+        origins, weights = origins.repeat(np.ceil(weights).astype(int)), weights / np.ceil(weights)
     if shuffle:
         origins = np.random.default_rng(0).permutation(origins)
-        origins = origins[np.argsort(padded_sizes(lengths)[origins], kind="stable")]
-        sites = _ranges((lengths.cumsum() - lengths)[origins], lengths[origins])
+        origins = origins[np.argsort(sizes[origins], kind="stable")]
+    if not np.array_equal(origins, np.arange(len(lengths))):
+        sites = shapes.sites_of(origins, lengths)
         x, y, lengths = x[sites], y[sites], lengths[origins]
     firsts = _blocks(lengths)
-    block_sizes = np.maximum.reduceat(padded_sizes(lengths), firsts[:-1])
-    spare = int(block_sizes.max()) - 1
+    block_sizes = np.maximum.reduceat(sizes[origins], firsts[:-1])
+    rows, examples, blocks = len(y) + int(block_sizes.max()) - 1, len(origins), len(block_sizes)
+    if rounded:
+        rows, examples = shapes.rounded(rows), shapes.rounded(examples)
+        blocks = rows // BLOCK if one_site else shapes.rounded(blocks, 4)
 
-    def indices(array: np.ndarray) -> Array:
-        return jax.device_put(array.astype(np.int32))
+    def indices(array: np.ndarray, size: int, fill: int = 0) -> Array:
+        return jax.device_put(shapes.padded(array.astype(np.int32), size, fill))
 
     return Dataset(
-        inputs=matrix_rows(x, blank=spare),
-        outputs=indices(np.concatenate([y, np.zeros_like(y, shape=(spare, *y.shape[1:]))])),
-        starts=indices(np.append(0, lengths.cumsum())),
-        firsts=indices(firsts),
-        block_sizes=indices(block_sizes),
-        origins=indices(origins),
+        inputs=matrix_rows(x, rows=rows),
+        outputs=indices(y, rows),
+        starts=indices(np.append(0, lengths.cumsum()), examples + 1, len(y)),
+        firsts=indices(firsts, blocks + 1, len(origins)),
+        block_sizes=indices(block_sizes, blocks, block_sizes.min()),
+        origins=indices(np.append(origins, np.arange(len(origins), examples)), examples),
+        weights=jax.device_put(shapes.padded(weights[origins].astype(x.dtype), examples)),
         prepared=None,
         sizes=tuple(np.unique(block_sizes).tolist()),
         one_site=one_site,
     )
-
-
-def _ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """Returns the ranges from each start, of each length, joined."""
-    return np.repeat(starts - (lengths.cumsum() - lengths), lengths) + np.arange(lengths.sum())
 
 
 def padded_sizes(lengths: np.ndarray) -> np.ndarray:
@@ -141,3 +163,15 @@ def checked_lengths(lengths: Any, rows: int, *, one_site: bool) -> np.ndarray:
     if lengths.sum() != rows:
         raise ValueError(f"lengths add up to {lengths.sum()}, but x has {rows} rows")
     return lengths.astype(np.int64)
+
+
+def checked_weights(sample_weight: Any, size: int, *, or_zero: bool = False) -> np.ndarray:
+    """Returns a weight for each of `size` examples: all 1 for None."""
+    weights = np.asarray(1.0 if sample_weight is None else sample_weight, float)
+    if weights.shape not in ((), (size,)):
+        raise ValueError(f"sample_weight must have shape ({size},), got {weights.shape}")
+    weights = np.broadcast_to(weights, size)
+    for i in np.flatnonzero(~np.isfinite(weights) | (weights < 0 if or_zero else weights <= 0))[:1]:
+        bound = "zero or more" if or_zero else "more than zero"
+        raise ValueError(f"sample_weight[{i}] is {weights[i]}, and must be finite and {bound}")
+    return weights

@@ -42,21 +42,22 @@ class PowerSeries:
 
 @pytree
 class RBF:
-    """`k(x, x') = exp(-|x - x'|^2 / (2 bandwidth^2))`."""
+    """`k(x, x') = exp(-|x - x'|^2 / (2 bandwidth^2))`, times `scale`."""
 
     bandwidth: Scalar
+    scale: Scalar
 
     def gram(self, a: Rows, b: Rows, dots: Float[Array, "a b"]) -> Float[Array, "a b"]:
         """Returns the kernel between all rows of `a` and of `b`."""
         distances = jnp.maximum(a.squared_norms[:, None] + b.squared_norms - 2 * dots, 0)
-        return jnp.exp(distances * (-0.5 / self.bandwidth**2))
+        return self.scale * jnp.exp(distances * (-0.5 / self.bandwidth**2))
 
     def check_precision(self, x: Rows) -> None:
         """Raises if rounding would swamp distances, which come from norms and dot products."""
         if not checks.is_concrete(self.bandwidth):
             return
         norms = np.asarray(x.squared_norms)
-        typical = np.quantile(norms, 0.9)
+        typical = np.quantile(norms[norms > 0], 0.9) if norms.any() else 0  # Padding is zero.
         if np.finfo(norms.dtype).eps * typical > 0.03 * float(self.bandwidth) ** 2:
             raise ValueError(
                 f"x has rows of length {typical**0.5:.3g}, too long for {norms.dtype} under "
@@ -102,12 +103,12 @@ def _binomial_terms(degree: int, offset: Scalar, scale: Scalar) -> Float[Array, 
     return scale * jnp.stack(terms)
 
 
-def rbf(bandwidth: ArrayLike = 1.0) -> RBF:
-    """Returns the input kernel `exp(-|x - x'|^2 / (2 bandwidth^2))`.
+def rbf(bandwidth: ArrayLike = 1.0, *, scale: ArrayLike = 1.0) -> RBF:
+    """Returns the input kernel `scale * exp(-|x - x'|^2 / (2 bandwidth^2))`.
 
     scikit-learn's `gamma` is `1 / (2 bandwidth^2)`.
     """
-    return RBF(checks.positive("bandwidth", bandwidth))
+    return RBF(checks.positive("bandwidth", bandwidth), checks.positive("scale", scale))
 
 
 def as_kernel(kernel: Kernel | Callable[[Array, Array], Scalar]) -> Kernel:

@@ -43,6 +43,19 @@ class Structure(Protocol):
         """Returns packed outputs as integers on the host, or raises and names a wrong one."""
 
 
+class Ranked(Structure, Protocol):
+    """A structure that can also weigh all its outputs, where `p(y)` follows `exp F(x, y)`."""
+
+    def nbest(self, potentials: Parts, count: int) -> tuple[Array, Float[Array, " count"]]:
+        """Returns the best outputs and their scores, which are -inf where outputs run out."""
+
+    def log_partition(self, potentials: Parts) -> Scalar:
+        """Returns `log sum_y exp F(x, y)`, which is differentiable."""
+
+    def marginals(self, potentials: Parts) -> Float[Array, "sites columns"]:
+        """Returns the expected statistics of each site's first group of columns."""
+
+
 class Scores(Protocol):
     """What a scorer has learned: a function from a site's input to its row of potentials."""
 
@@ -162,6 +175,9 @@ class Terms(NamedTuple):
 @runtime_checkable
 class DualLearner(Learner, Protocol):
     """A learner that solves an optimisation problem, and can say how near it is."""
+
+    def weighted(self, weight: Scalar | float) -> Self:
+        """Returns the learner for an example whose slack costs `weight` times as much."""
 
     def measure(self, structure: Structure, potentials: Parts, gold: Array, memory: Any) -> Terms:
         """Returns one example's terms, without changing the model."""

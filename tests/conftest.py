@@ -1,11 +1,16 @@
+import importlib.metadata
 import os
 import pathlib
 
 import hypothesis
 import pytest
 
-# Nearly all of the tests' time is compilation. This skips LLVM's share and keeps XLA's own passes.
-os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+# Nearly all of the tests' time is compilation. This skips most of LLVM's and MLIR's share, and
+# keeps XLA's own passes. XLA exits on a flag that it does not know.
+FLAGS = "--xla_backend_optimization_level=0"
+if importlib.metadata.version("jaxlib").startswith("0.10."):
+    FLAGS += " --xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
+os.environ.setdefault("XLA_FLAGS", FLAGS)
 
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=25, database=None

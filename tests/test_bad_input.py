@@ -38,7 +38,7 @@ def changed(array, value):
         ),
         (lambda: sj.fit(TRAINER, X, Y, epochs=0), "epochs must be"),
         (lambda: sj.fit(TRAINER, X, Y, 5), "lengths is for sequences"),
-        (lambda: sj.fit(TRAINER, X * 1e15, Y), "overflowed in epoch 1"),
+        (lambda: sj.fit(TRAINER, X * 1e15, Y), "the scores overflowed"),
         (lambda: sj.predict(TRAINER, sj.fit(TRAINER, X, Y), X * 1e30), r"x\[0\] overflowed"),
         (
             lambda: sj.predict(TRAINER, TRAINER.init(X[0]), np.ones((1, 3))),

@@ -1,8 +1,9 @@
 """Numbers users' tags for a chain, and names the chain's answers as the user would."""
 
 import dataclasses
+import functools
 import itertools
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from structjax.data import spans
 from structjax.data.sequences import checked_sequences
 
 # Tags that mark where a span ends let the model use the evidence for that. See docs/chains.md.
-_TRAINING = spans.Scheme("IOBES")
+_WITH_ENDS, _WITHOUT_ENDS = spans.Scheme("IOBES"), spans.Scheme("IOB2")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,10 +22,12 @@ class TagSet:
     Attributes:
       tags: The tags that the chain predicts, in the order of their numbers.
       scheme: How the user's tags mark spans, or None if they do not.
+      learned_as: How `tags` mark them.
     """
 
     tags: tuple[Hashable, ...]
     scheme: spans.Scheme | None
+    learned_as: spans.Scheme = _WITH_ENDS
 
     def __len__(self) -> int:
         return len(self.tags)
@@ -36,7 +39,17 @@ class TagSet:
             return np.ones((len(self) + 1,) * 2, bool)
         prefixes, labels = np.array([*map(spans.split_tag, (*self.tags, spans.OUTSIDE))]).T
         unfinished, continues = np.isin(prefixes, ("B", "I")), np.isin(prefixes, ("I", "E"))
+        if self.learned_as == _WITHOUT_ENDS:
+            return ~continues | (unfinished[:, None] & (labels[:, None] == labels))
         return np.where(unfinished[:, None], continues & (labels[:, None] == labels), ~continues)
+
+    def extended(self, tags: Iterable[Hashable]) -> "TagSet":
+        """Returns the set that has these tags too, in the same scheme."""
+        seen = tuple(dict.fromkeys([*self.written_tags, *tags]))
+        if self.scheme is None:
+            return TagSet(seen, None)
+        _check_fit(seen, self.scheme.name)
+        return _span_tags(seen, self.scheme, self.learned_as)
 
     def encode(self, sequences: Sequence[Sequence[Hashable]], lengths: Any = None) -> np.ndarray:
         """Returns the numbers of all sequences' tags, joined.
@@ -51,7 +64,7 @@ class TagSet:
         for index, sequence in enumerate(sequences):
             converted: Sequence[Hashable] = sequence
             if self.scheme is not None:
-                converted = _TRAINING.write(spans.read_spans(sequence), len(sequence))
+                converted = self.learned_as.write(spans.read_spans(sequence), len(sequence))
             for given, tag in zip(sequence, converted, strict=True):
                 if tag not in numbers or (tag == spans.OUTSIDE != given):
                     raise ValueError(
@@ -63,16 +76,78 @@ class TagSet:
     def decode(self, numbers: Any, lengths: Any) -> list[list[Any]]:
         """Returns each sequence's tags, as the user writes them, from numbers that are joined."""
         numbers, ends = np.asarray(numbers), np.cumsum([0, *lengths], dtype=int)
-        if numbers.shape != (ends[-1],) or not np.isin(numbers, range(len(self))).all():
+        if numbers.shape != (ends[-1],) or not np.all((numbers >= 0) & (numbers < len(self))):
             raise ValueError(f"numbers must be {ends[-1]} tags from 0 to {len(self) - 1}")
-        tags = [self.tags[number] for number in numbers.tolist()]
-        sequences = [tags[start:end] for start, end in itertools.pairwise(ends)]
+        names = self.written_tags
+        tags = np.fromiter(names, object, len(names))[self._written(numbers, ends)].tolist()
+        return [tags[start:end] for start, end in itertools.pairwise(ends.tolist())]
+
+    @functools.cached_property
+    def written_tags(self) -> tuple[Hashable, ...]:
+        """The tags that `decode` can return."""
         if self.scheme is None:
-            return sequences
-        return [self.scheme.write(spans.read_spans(s), len(s)) for s in sequences]
+            return self.tags
+        prefixes = dict.fromkeys("B" + spans.PREFIXES[self.scheme.name])
+        inside = [self.scheme.tag(prefix, label) for label in self._labels for prefix in prefixes]
+        return (*[spans.OUTSIDE] * (spans.OUTSIDE in self.tags), *inside)
+
+    def written_marginals(self, marginals: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+        """Returns the probabilities of `written_tags`, from those of `tags` at each token.
+
+        Where a written tag also depends on a neighbour, the two tokens count as independent.
+        """
+        if self.scheme is None:
+            return marginals
+        outside, size = int(spans.OUTSIDE in self.tags), len(marginals)
+        by_label = marginals[:, outside:].reshape(size, len(self._labels), -1).transpose(2, 0, 1)
+        is_first = np.isin(np.arange(size), lengths.cumsum() - lengths)[:, None]
+        if self.learned_as == _WITH_ENDS:
+            first, inner, last, only = by_label
+        else:
+            goes_on = np.roll(by_label[1] * ~is_first, -1, axis=0) / np.maximum(
+                by_label.sum(0), 1e-9
+            )
+            first, inner = by_label * goes_on.clip(0, 1)
+            only, last = by_label[0] - first, by_label[1] - inner
+        written = dict.fromkeys("B" + spans.PREFIXES[self.scheme.name], np.zeros_like(first))
+        for prefix, share in zip(
+            spans.PREFIXES[self.scheme.name], (first, inner, last, only), strict=True
+        ):
+            written[prefix] = written[prefix] + share
+        if self.scheme.name == "IOB1":
+            written["B"] = (first + only) * np.roll(last + only, 1, axis=0) * ~is_first
+            written["I"] = written["I"] - written["B"]
+        inside = np.stack(list(written.values()), axis=2).reshape(size, -1)
+        return np.hstack([marginals[:, :outside], inside]).clip(0, 1)
+
+    @functools.cached_property
+    def _labels(self) -> list[str]:
+        return list(dict.fromkeys(spans.split_tag(t)[1] for t in self.tags if t != spans.OUTSIDE))
+
+    def _written(self, numbers: np.ndarray, ends: np.ndarray) -> np.ndarray:
+        """Returns each token's place in `written_tags`. This is `spans.read_spans` on arrays."""
+        if self.scheme is None:
+            return numbers.astype(int)
+        outside, roles = int(spans.OUTSIDE in self.tags), spans.PREFIXES[self.scheme.name]
+        label, prefix = np.divmod(
+            numbers.astype(int) - outside, 4 if self.learned_as == _WITH_ENDS else 2
+        )
+        same = np.zeros(len(numbers) + 1, bool)  # Whether a token has the label of the one before.
+        same[1:-1] = label[1:] == label[:-1]
+        same[ends] = False
+        joined = same.copy()  # The prefixes are numbered B, I, E, S.
+        joined[1:-1] &= (prefix[:-1] < 2) & (prefix[1:] % 3 != 0)
+        prefixes = list(dict.fromkeys("B" + roles))
+        first, inner, last, only = map(prefixes.index, roles)
+        written = np.array([only, first, last, inner])[2 * joined[:-1] + joined[1:]]
+        if self.scheme.name == "IOB1":
+            written[same[:-1] & ~joined[:-1]] = 0
+        return np.where(label < 0, 0, outside + label * len(prefixes) + written)
 
 
-def tag_set(sequences: Sequence[Sequence[Hashable]], *, scheme: str = "auto") -> TagSet:
+def tag_set(
+    sequences: Sequence[Sequence[Hashable]], *, scheme: str = "auto", ends: bool = True
+) -> TagSet:
     """Returns the set of the tags in `sequences`.
 
     Tags that mark spans are learned as IOBES, with only valid sequences allowed, and are answered
@@ -81,6 +156,7 @@ def tag_set(sequences: Sequence[Sequence[Hashable]], *, scheme: str = "auto") ->
     Args:
       sequences: A list of tags for each sequence.
       scheme: "auto" to work it out, "none" for plain tags, or "IOB1", "IOB2", "IOBES" or "BILOU".
+      ends: False learns spans as IOB2 instead, which has half as many tags.
 
     >>> tags = tag_set([["B-PER", "I-PER", "O"]])
     >>> tags.tags
@@ -95,10 +171,16 @@ def tag_set(sequences: Sequence[Sequence[Hashable]], *, scheme: str = "auto") ->
     found = _chosen_scheme(sequences, seen, scheme)
     if found is None:
         return TagSet(seen, None)
+    return _span_tags(seen, found, _WITH_ENDS if ends else _WITHOUT_ENDS)
+
+
+def _span_tags(seen: Sequence[Hashable], found: spans.Scheme, learned_as: spans.Scheme) -> TagSet:
     labels = sorted({spans.split_tag(tag)[1] for tag in seen if tag != spans.OUTSIDE})
     # Where every token is in a span, as in word segmentation, none may be predicted outside.
     outside = [spans.OUTSIDE] * (spans.OUTSIDE in seen)
-    return TagSet((*outside, *(_TRAINING.tag(p, label) for label in labels for p in "BIES")), found)
+    prefixes = dict.fromkeys(spans.PREFIXES[learned_as.name])
+    inside = (learned_as.tag(prefix, label) for label in labels for prefix in prefixes)
+    return TagSet((*outside, *inside), found, learned_as)
 
 
 def _chosen_scheme(
@@ -113,8 +195,12 @@ def _chosen_scheme(
         raise ValueError(
             f"scheme must be auto, none or one of {', '.join(spans.PREFIXES)}, got {name!r}"
         )
+    _check_fit(seen, name)
+    return spans.Scheme(name.upper(), found.separator if found else "-")
+
+
+def _check_fit(seen: Sequence[Hashable], name: str) -> None:
     prefixes = {"B", *spans.PREFIXES[name.upper()]}
     for tag in seen:
         if tag != spans.OUTSIDE and spans.split_tag(tag)[0] not in prefixes:
             raise ValueError(f"the tag {tag!r} does not fit the scheme {name}")
-    return spans.Scheme(name.upper(), found.separator if found else "-")

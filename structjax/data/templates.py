@@ -84,21 +84,40 @@ def default_templates(*, columns: int = 1, window: int = 2) -> list[str]:
     offsets = range(-window, window + 1)
     near = [offset for offset in (-1, 1) if offset in offsets]
 
-    def grams(function: str, size: int, places: Iterable[int], column: str = "") -> list[str]:
-        places = list(places)
-        runs = (places[i : i + size] for i in range(len(places) - size + 1))
-        return ["&".join(f"{function}[{offset}{column}]" for offset in run) for run in runs]
-
     close = sorted([0, *near])
-    templates = ["bias", "text[0]", *grams("lower", 1, offsets), *grams("shape", 1, offsets)]
+    templates = ["bias", "text[0]", *_grams("lower", 1, offsets), *_grams("shape", 1, offsets)]
     templates += [f"{affix}{size}[0]" for affix in ("prefix", "suffix") for size in range(1, 6)]
     templates += [f"suffix{size}[{offset}]" for offset in near for size in (2, 3)]
-    templates += [*grams("lower", 2, offsets), *grams("shape", 2, close), *grams("shape", 3, close)]
+    templates += [
+        *_grams("lower", 2, offsets),
+        *_grams("shape", 2, close),
+        *_grams("shape", 3, close),
+    ]
     templates += [f"lower[{offset}]&shape[0]" for offset in near]
     templates += [f"lower[0]&shape[{offset}]" for offset in near]
     for column in range(1, columns):
         templates += [
-            gram for size in (1, 2, 3) for gram in grams("text", size, offsets, f",{column}")
+            gram for size in (1, 2, 3) for gram in _grams("text", size, offsets, f",{column}")
         ]
         templates += [f"lower[{a}]&text[{b},{column}]" for a in close for b in close if a * b >= 0]
     return templates
+
+
+def character_templates(*, columns: int = 1, window: int, longest: int) -> list[str]:
+    """Returns templates for tokens of one character: k-mers of up to `longest`, and scripts."""
+    templates = ["bias"]
+    for size in range(1, longest + 1):
+        reach = window if size < 3 else min(window, size - 1 + window // 4)
+        templates += _grams("text", size, range(-reach, reach + 1))
+    close = range(-min(window, 1), min(window, 1) + 1)
+    templates += [*_grams("shape", 1, close), *_grams("shape", 3, close)]
+    templates += [f"text[-{gap}]&text[{gap}]" for gap in range(1, min(window, 2) + 1)]
+    for column in range(1, columns):
+        templates += _grams("text", 1, range(-window, window + 1), f",{column}")
+    return templates
+
+
+def _grams(function: str, size: int, places: Iterable[int], column: str = "") -> list[str]:
+    places = list(places)
+    runs = (places[i : i + size] for i in range(len(places) - size + 1))
+    return ["&".join(f"{function}[{offset}{column}]" for offset in run) for run in runs]

@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy.sparse
 from jaxtyping import Array, ArrayLike, Float, Int
 
-from structjax import checks
+from structjax import checks, shapes
 from structjax.features.dense import DenseRows
 from structjax.features.sparse import SparseRows
 from structjax.pytrees import pytree, static
@@ -55,8 +56,9 @@ def sparse(matrix: Any) -> Sparse:
     >>> sparse(scipy.sparse.eye_array(3, 1000))[0].shape
     (1000,)
     """
-    rows = SparseRows.of(scipy.sparse.csr_array(checked_matrix(matrix)))
-    features, values = rows.entries()
+    matrix = scipy.sparse.csr_array(checked_matrix(matrix))
+    rows = SparseRows.of(matrix, rows=matrix.shape[0])
+    features, values = rows.entries(size=int(np.diff(matrix.indptr).max(initial=1)))
     return Sparse(features.T, values.T, rows.num_features)
 
 
@@ -87,18 +89,32 @@ def example_rows(x: Input, *, one_site: bool, length: ArrayLike | None = None) -
     return DenseRows.of(values)
 
 
-def matrix_rows(matrix: HostMatrix, *, blank: int = 0, row_size: int = 1) -> Rows:
-    """Moves a checked matrix to the device, followed by `blank` rows of at least `row_size`."""
+def matrix_rows(matrix: HostMatrix, *, rows: int = 0, blank: int = 0, row_size: int = 1) -> Rows:
+    """Moves a checked matrix to the device, padded with empty rows.
+
+    Args:
+      matrix: From `checked_matrix`.
+      rows: How many rows there are to be, at least.
+      blank: How many rows to add that can be written, with `row_size` sparse entries at least.
+      row_size: See `blank`.
+    """
+    rows = max(rows, matrix.shape[0] + blank)
     if isinstance(matrix, np.ndarray):
-        return DenseRows.of(jnp.asarray(np.pad(matrix, ((0, blank), (0, 0))) if blank else matrix))
-    return SparseRows.of(matrix, blank=blank, row_size=row_size)
+        values = shapes.padded(matrix, rows)
+        return DenseRows(*jax.device_put((values, np.einsum("ij,ij->i", values, values))))
+    return SparseRows.of(matrix, rows=rows, blank=blank, row_size=row_size)
 
 
-def checked_matrix(x: Any) -> HostMatrix:
-    """Returns an array, SciPy matrix or `Sparse` as a finite float matrix on the host."""
+def checked_matrix(x: Any, *, raw: bool = False) -> HostMatrix:
+    """Returns an array, SciPy matrix or `Sparse` as a finite float matrix on the host.
+
+    A `raw` one is still to be scaled and compacted, so it may keep its precision and any width.
+    """
     if not checks.is_concrete(x):
         raise TypeError("x is checked on the host, so it cannot be an argument of jit or vmap")
     dtype = jnp.result_type(float)
+    if raw and getattr(x, "dtype", None) != dtype:
+        dtype = np.dtype(np.float64)
     if not isinstance(x, Sparse) and not scipy.sparse.issparse(x):
         try:
             x = np.asarray(x)
@@ -113,7 +129,7 @@ def checked_matrix(x: Any) -> HostMatrix:
     if x.dtype.kind == "c":
         raise ValueError("x must be real, got complex numbers")
     if scipy.sparse.issparse(x):
-        if x.shape[1] > np.iinfo(np.int32).max:
+        if x.shape[1] > np.iinfo(np.int32).max + raw:
             raise ValueError(f"x has {x.shape[1]:,} features, and the limit is 2^31 - 1")
         x = scipy.sparse.csr_array(x, dtype=dtype)
         if not x.has_canonical_format:
@@ -130,7 +146,7 @@ def _check_finite(matrix: HostMatrix) -> None:
         bad = np.flatnonzero(~np.isfinite(entries.data))[0]
         raise ValueError(
             f"x[{entries.row[bad]}, {entries.col[bad]}] is {entries.data[bad]} as {matrix.dtype}: "
-            "inputs must be finite"
+            "inputs must be finite, not NaN or inf"
         )
 
 

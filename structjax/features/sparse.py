@@ -10,13 +10,14 @@ import scipy.sparse
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-from structjax import loops, xla
+from structjax import loops, shapes, xla
 from structjax.parts import changed_sites
 from structjax.pytrees import pytree, static
 
 _ENTRIES_PER_STEP = 20  # Gathers that one fused loop of `matmul` adds up.
 _ROWS_PER_STEP = 128  # Rows that it serves at a time.
 _PAIRWISE_ROWS, _PAIRWISE_ENTRIES = 256, 128  # Up to these, comparing entries beats sorting them.
+_SMALL_POOL = 2**18
 _TILE_ENTRIES = 2**17  # `dot_with` takes memory for the entries of a tile times its rows.
 
 
@@ -37,25 +38,25 @@ class SparseRows:
     row_size: int = static()  # No count is larger.
 
     @staticmethod
-    def of(matrix: scipy.sparse.csr_array, *, blank: int = 0, row_size: int = 1) -> "SparseRows":
-        """Wraps a canonical SciPy matrix, followed by `blank` rows with room to be written."""
+    def of(
+        matrix: scipy.sparse.csr_array, *, rows: int, blank: int = 0, row_size: int = 1
+    ) -> "SparseRows":
+        """Wraps a canonical SciPy matrix, then `blank` rows with room, then empty `rows`."""
         counts = np.diff(matrix.indptr)
-        row_size = max(row_size, int(counts.max(initial=0)))
-        counts = np.concatenate([counts, np.full(blank, row_size)])
-        room = (0, (blank + 1) * row_size + _ENTRIES_PER_STEP)
-        squares = scipy.sparse.csr_array(
-            (matrix.data**2, matrix.indices, matrix.indptr), matrix.shape
-        )
-        dtype = jnp.result_type(float)  # Converting on the device would compile for each shape.
-        return SparseRows(
-            features=jax.device_put(np.pad(matrix.indices.astype(np.int32, copy=False), room)),
-            values=jax.device_put(np.pad(matrix.data.astype(dtype, copy=False), room)),
-            starts=jax.device_put((counts.cumsum() - counts).astype(np.int32)),
-            counts=jax.device_put(counts.astype(np.int32)),
-            squared_norms=jax.device_put(np.pad(squares.sum(axis=1), (0, blank)).astype(dtype)),
-            num_features=matrix.shape[1],
-            row_size=row_size,
-        )
+        row_size = _rounded_row_size(int(counts.max(initial=row_size)))
+        counts = shapes.padded(np.append(counts, np.full(blank, row_size)).astype(np.int32), rows)
+        # A pool that follows from the other sizes is one reason less to compile again.
+        pool, entries = rows * row_size, int(counts.sum())
+        if pool > max(_SMALL_POOL, 1.5 * entries):
+            pool = shapes.rounded(entries, _SMALL_POOL // 4)
+        pool += row_size + _ENTRIES_PER_STEP
+        values = shapes.padded(matrix.data.astype(jnp.result_type(float), copy=False), pool)
+        starts = counts.cumsum(dtype=np.int32) - counts
+        with np.errstate(over="ignore"):  # `fit` and `predict` report overflow.
+            norms = np.add.reduceat(values[: entries + 1] ** 2, starts) * (counts > 0)
+        features = shapes.padded(matrix.indices.astype(np.int32, copy=False), pool)
+        arrays = jax.device_put((features, values, starts, counts, norms))
+        return SparseRows(*arrays, num_features=matrix.shape[1], row_size=row_size)  # type: ignore[misc]
 
     @staticmethod
     def of_padded(
@@ -243,7 +244,7 @@ class SparseRows:
         rows = jax.tree.map(np.asarray, self)
         starts, counts = rows.starts[:count], rows.counts[:count]
         pointers = np.concatenate([[0], counts.cumsum()]).astype(np.int32)
-        entry = np.repeat(starts - pointers[:-1], counts) + np.arange(pointers[-1], dtype=np.int32)
+        entry = shapes.ranges(starts, counts)
         matrix = (rows.values[entry], rows.features[entry], pointers)
         return scipy.sparse.csr_array(matrix, shape=(count, self.num_features))
 
@@ -252,3 +253,9 @@ class SparseRows:
         batch, pool = self.values.shape
         moved = dataclasses.replace(self, starts=self.starts + pool * jnp.arange(batch)[:, None])
         return jax.tree.map(jnp.ravel, moved)
+
+
+def _rounded_row_size(size: int) -> int:
+    if size > _PAIRWISE_ENTRIES:
+        return shapes.rounded(size)
+    return min(-(-size // _ENTRIES_PER_STEP) * _ENTRIES_PER_STEP, _PAIRWISE_ENTRIES)

@@ -12,7 +12,7 @@ from structjax.formats import numbers
 from structjax.formats.sheets import Sheet, counted
 from structjax.formats.sources import shown
 
-_ID_NAME = re.compile(
+ID_NAME = re.compile(
     r"(?i:(.*[ _.-])?(id|uuid|guid)|id[ _.-].*|index|idx|row|key|no\.?|nr\.?|#|unnamed: \d+)"
     r"|.*[a-z](Id|ID)"
 )
@@ -21,7 +21,7 @@ _MANY = 20  # Rows, below which being all different says nothing of a column.
 
 def is_id(sheets: Sequence[Sheet], name: str) -> bool:
     """Returns whether a column only tells rows apart, by its name or by its values."""
-    header, named = sheets[0].header, _ID_NAME.fullmatch(name)
+    header, named = sheets[0].header, ID_NAME.fullmatch(name)
     if not named and header.numeric and header.numeric[header.index(name)]:
         return False
     counts = counted(sheets, name)

@@ -37,10 +37,7 @@ def enumerate_best(
     bonus: Callable[[Array], Array],
 ) -> Int[Array, " labels"]:
     """Returns `argmax_y <weights, monomials(y)> + bonus(sum_i prices[i, y_i])`."""
-    first, second, first_values, second_values, columns, crossing = _halves(monomials)
-    table = jnp.append(weights, 0)[columns]
-    mixed = xla.matmul(xla.matmul(first_values, table[:, :crossing]), second_values[:, :crossing].T)
-    scores = mixed + (second_values[:, crossing:] * table[0, crossing:]).sum(axis=1)
+    (first, second, *_), scores = _halves(monomials), all_scores(monomials, weights)
 
     def price(half: np.ndarray, prices: Array) -> Array:
         return jnp.where(half, prices[:, 1], prices[:, 0]).sum(axis=1)
@@ -52,7 +49,24 @@ def enumerate_best(
     enough = row_tops.max() - _ROUNDING * abs(row_tops.max())
     row = (row_tops >= enough).argmax()  # XLA vectorises max but not argmax, so this goes by rows.
     column = (xla.take(scores, row) >= enough).argmax()
-    return jnp.concatenate([_bits(row, split), _bits(column, second.shape[1])]).astype(jnp.int32)
+    return labels_at(monomials, row, column)
+
+
+def all_scores(
+    monomials: Monomials, weights: Float[Array, " width"]
+) -> Float[Array, "first second"]:
+    """Returns `<weights, monomials(y)>` for every `y`. See `labels_at`."""
+    _, _, first_values, second_values, columns, crossing = _halves(monomials)
+    table = jnp.append(weights, 0)[columns]
+    mixed = xla.matmul(xla.matmul(first_values, table[:, :crossing]), second_values[:, :crossing].T)
+    return mixed + (second_values[:, crossing:] * table[0, crossing:]).sum(axis=1)
+
+
+def labels_at(monomials: Monomials, row: Array, column: Array) -> Int[Array, "*places labels"]:
+    """Returns the label vectors whose scores stand at these places of `all_scores`."""
+    split = monomials.num_labels // 2
+    halves = _bits(row, split), _bits(column, monomials.num_labels - split)
+    return jnp.concatenate(halves, axis=-1).astype(jnp.int32)
 
 
 def _bits(number: Array | np.ndarray, size: int) -> Array | np.ndarray:

@@ -48,3 +48,31 @@ def climb_best(
 
     peaks, values, _ = lax.map(climb, starts.astype(jnp.int32))
     return peaks[values.argmax()]
+
+
+def slopes(
+    monomials: Monomials, weights: Float[Array, " width"], y: Array
+) -> Float[Array, " labels"]:
+    """Returns by how much each label's being on raises the score, with the others as in `y`."""
+    return jax.grad(lambda y: (weights * monomials(y)).sum())(y.astype(weights.dtype))
+
+
+def best_near(
+    monomials: Monomials, weights: Float[Array, " width"], peak: Int[Array, " labels"], count: int
+) -> tuple[Int[Array, "count labels"], Float[Array, " count"]]:
+    """Returns `count` good outputs and their scores, by a beam over the cheapest flips of `peak`.
+
+    For independent labels these are the best, since the k-th best needs only the k - 1 cheapest.
+    """
+    score = jax.vmap(lambda y: (weights * monomials(y)).sum())
+
+    def widen(beam: tuple[Array, Array], label: Scalar) -> tuple[tuple[Array, Array], None]:
+        outputs, scores = beam
+        flipped = outputs ^ (jnp.arange(len(peak)) == label)
+        more = jnp.where(scores > -jnp.inf, score(flipped), -jnp.inf)
+        scores, kept = lax.top_k(jnp.concatenate([scores, more]), count)
+        return (jnp.concatenate([outputs, flipped])[kept], scores), None
+
+    outputs = jnp.tile(peak, (count, 1))
+    beam = outputs, jnp.where(jnp.arange(count) == 0, score(outputs), -jnp.inf)
+    return lax.scan(widen, beam, jnp.argsort(abs(slopes(monomials, weights, peak)))[: count - 1])[0]

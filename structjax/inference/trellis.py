@@ -34,8 +34,8 @@ def forward(
     """Returns the sum over all paths, the states' scores before each token, and at the end."""
     sites, boundary = emissions.shape
     state = moves.shape[1:]
-    first = jnp.full((semiring.size, *state), -jnp.inf, moves.dtype)
-    first = xla.put(first, 0, _corner(state, moves.dtype))
+    first = np.full((semiring.size, *state), -np.inf, moves.dtype)
+    first[0].flat[-1] = 0  # Only the state of boundaries.
 
     def step(t: Scalar, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         table, scores, offset = carry
@@ -46,8 +46,14 @@ def forward(
         top = jnp.where((t < length) & (top > -jnp.inf), top, 0)
         return xla.put(table, t, scores), jnp.where(t < length, moved - top, scores), offset + top
 
-    start = jnp.zeros((sites, *first.shape), moves.dtype), first, jnp.zeros((), moves.dtype)
-    table, last, offset = loops.loop(steps, step, start) if sites else start
+    start = (
+        jnp.zeros((sites, *first.shape), moves.dtype),
+        jnp.asarray(first),
+        jnp.zeros((), moves.dtype),
+    )
+    # Without this, a gradient would store the scores of all moves at every token.
+    body = step if isinstance(semiring, Best) else jax.checkpoint(step, prevent_cse=False)
+    table, last, offset = loops.loop(steps, body, start) if sites else start
     ends = (last + moves[..., boundary]).reshape(semiring.size, -1)
     return semiring.sum(ends) + offset, table, last
 
@@ -116,10 +122,3 @@ def best_other_path(
     paths, scores = best_paths(2, emissions, moves, length, steps)
     rank = ((paths[0] == gold) | (jnp.arange(len(gold)) >= length)).all().astype(int)
     return paths[rank], scores[rank]
-
-
-def _corner(shape: tuple[int, ...], dtype: jnp.dtype) -> np.ndarray:
-    """Returns scores that allow only the state of boundaries."""
-    scores = np.full(shape, -np.inf, dtype)
-    scores.flat[-1] = 0
-    return scores

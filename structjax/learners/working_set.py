@@ -38,6 +38,10 @@ class WorkingSet:
         """Returns an empty working set."""
         return Constraints.empty(structure, gold, self.capacity).save()
 
+    def weighted(self, weight: Scalar | float) -> "WorkingSet":
+        """Returns the learner with `weight` times the C."""
+        return dataclasses.replace(self, C=self.C * weight)
+
     def step(
         self,
         structure: Structure,

@@ -1,17 +1,20 @@
 """Tag sequences, as in the Hidden Markov SVM (Altun et al. 2003)."""
 
+import dataclasses
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, Scalar
 
-from structjax import checks, costs, loops, xla
+from structjax import checks, costs, loops, shapes, xla
 from structjax.inference import trellis
+from structjax.inference.semirings import LogSum
 from structjax.parts import Layout, Parts
 from structjax.pytrees import pytree, static
 
-MAX_MOVES = 2**21  # 1,447 tags at first order, and 127 at second.
+MAX_MOVES = 2**22  # 2,047 tags at first order, and 160 at second.
 
 
 @pytree
@@ -68,6 +71,22 @@ class Chain:
         lead = potentials.dot(self.statistics(gold) - self.statistics(other))
         return jnp.where((score > -jnp.inf) & (self.margin(gold, other) > lead), other, gold)
 
+    def nbest(self, potentials: Parts, count: int) -> tuple[Int[Array, "count sites"], Array]:
+        """Returns the best paths and their scores, which are -inf where paths run out."""
+        moves, length = self._moves(potentials), potentials.length
+        return trellis.best_paths(count, potentials.sites, moves, length, xla.batch_max(length))
+
+    def log_partition(self, potentials: Parts) -> Scalar:
+        """Returns `log sum_y exp F(x, y)`."""
+        sites, moves = potentials.sites, self._moves(potentials)
+        return trellis.forward(LogSum(), sites, moves, potentials.length, len(sites))[0][0]
+
+    def marginals(self, potentials: Parts) -> Float[Array, "sites tags"]:
+        """Returns each tag's probability at each token."""
+        return jax.grad(
+            lambda sites: self.log_partition(dataclasses.replace(potentials, sites=sites))
+        )(potentials.sites)
+
     def arguments(self, potentials: Parts) -> dict[str, Array]:
         """Returns potentials as the keywords of `viterbi`, `nbest_paths` and `tag_marginals`."""
         pairs, triples = self._tables(potentials)
@@ -102,8 +121,7 @@ class Chain:
 
         def refuse(wrong: np.ndarray, reason: str) -> None:
             for site in np.flatnonzero(wrong)[:1]:
-                sequence = ends.searchsorted(site, "right")
-                token = site - ends[sequence] + lengths[sequence]
+                sequence, token = shapes.locate(site, lengths)
                 raise ValueError(f"sequence {sequence}, token {token}: tag {y[site]} {reason}")
 
         refuse((y < 0) | (y >= self.num_tags), f"is not from 0 to {self.num_tags - 1}")

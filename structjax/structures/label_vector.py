@@ -1,11 +1,14 @@
 """Vectors of correlated binary labels (Morita et al. 2009)."""
 
+import dataclasses
 from collections.abc import Callable, Iterable
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy.sparse
+from jax import lax
 from jaxtyping import Array, Float, Int, Scalar
 
 from structjax import checks, costs
@@ -38,6 +41,10 @@ class LabelVector:
     def _independent(self) -> bool:
         return self.monomials.order == 1 and self.cost.additive
 
+    @property
+    def _enumerated(self) -> bool:
+        return self.monomials.order > 1 and self.monomials.num_labels <= enumeration.MAX_LABELS
+
     def statistics(self, y: Int[Array, " labels"]) -> Parts:
         """Returns `(y_i)`, then `(y_i y_j)` for `i < j`, and so on."""
         return Parts(self.monomials(self._checked(y))[None], jnp.zeros(0), jnp.asarray(1))
@@ -63,6 +70,37 @@ class LabelVector:
             off, on = self._margin(prices.T)
             return (potentials.sites[0] + on > off).astype(jnp.int32)
         return self._search(potentials, prices, self._margin, jnp.asarray(gold))
+
+    def nbest(self, potentials: Parts, count: int) -> tuple[Int[Array, "count labels"], Array]:
+        """Returns the best outputs and their scores, which are -inf where outputs run out."""
+        weights = potentials.sites[0]
+        if not self._enumerated:
+            return local_search.best_near(self.monomials, weights, self.best(potentials), count)
+        table = enumeration.all_scores(self.monomials, weights)
+        scores, places = lax.top_k(jnp.append(table, jnp.full(count, -jnp.inf)), count)
+        return enumeration.labels_at(self.monomials, *divmod(places, table.shape[1])), scores
+
+    def log_partition(self, potentials: Parts) -> Scalar:
+        """Returns `log sum_y exp F(x, y)`."""
+        if self._enumerated:
+            return jax.nn.logsumexp(enumeration.all_scores(self.monomials, potentials.sites[0]))
+        if self.monomials.order == 1:
+            return jax.nn.softplus(potentials.sites).sum()
+        raise ValueError(
+            f"past {enumeration.MAX_LABELS} labels, the sum over all outputs needs order=1"
+        )
+
+    def marginals(self, potentials: Parts) -> Float[Array, "1 labels"]:
+        """Returns each label's probability. Under local search, given the other labels' best."""
+        if not self._enumerated:
+            peak = self.best(potentials)
+            return jax.nn.sigmoid(local_search.slopes(self.monomials, potentials.sites[0], peak))[
+                None
+            ]
+        expected = jax.grad(
+            lambda sites: self.log_partition(dataclasses.replace(potentials, sites=sites))
+        )
+        return expected(potentials.sites)[:, : self.monomials.num_labels]
 
     def is_valid(self, y: Array) -> Scalar:
         """Returns whether all labels are 0 or 1."""

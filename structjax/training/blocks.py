@@ -44,6 +44,7 @@ class Visit(NamedTuple):
     block: Block
     start: Scalar  # Its first site.
     slot: Scalar
+    weight: Scalar
     gold: Array
     potentials: Parts
     memory: Memory | None
@@ -57,8 +58,8 @@ def epoch_order(data: Dataset, key: PRNGKeyArray | None, epoch: Scalar | int) ->
         return Order(blocks, examples)
     noise = jax.random.bits(jax.random.fold_in(key, epoch), (len(blocks) + len(examples),))
     block_of_example = jnp.searchsorted(data.firsts, examples, side="right")
-    within = jnp.lexsort((noise[len(blocks) :], block_of_example))
-    return Order(jnp.argsort(noise[: len(blocks)]), within)
+    within = jnp.lexsort((xla.window(noise, data.num_blocks, len(examples)), block_of_example))
+    return Order(jnp.lexsort((noise[: len(blocks)], blocks >= data.num_blocks)), within)
 
 
 def walk(
@@ -115,4 +116,4 @@ def _visit(run: Run, data: Dataset, block: Block, example: Scalar) -> Visit:
     potentials = Parts(run.sweep.potentials(data, block, start, length), run.shared.current, length)
     slot = xla.take(data.origins, example)
     memory = None if run.memories is None else run.memories.read(slot, block.size)
-    return Visit(block, start, slot, gold, potentials, memory)
+    return Visit(block, start, slot, xla.take(data.weights, example), gold, potentials, memory)

@@ -42,7 +42,9 @@ def learn(
 
     def each(run: Run, total: Info, visit: Visit) -> tuple[Run, Info]:
         respond = functools.partial(run.sweep.respond, data, visit.block, visit.start)
-        step = trainer.step(visit.potentials, visit.gold, respond, visit.memory, run.seen)
+        step = trainer.step(
+            visit.potentials, visit.gold, respond, visit.memory, run.seen, visit.weight
+        )
         sweep = run.sweep.add(data, visit.block, visit.start, step.sites)
         memories = None if run.memories is None else run.memories.write(visit.slot, step.memory)
         run = Run(sweep, jax.tree.map(jnp.add, run.shared, step.shared), run.seen + 1, memories)
@@ -58,12 +60,14 @@ def measure(trainer: Trainer, run: Run, data: Dataset) -> tuple[Run, Objective |
         return run, None
 
     def each(run: Run, total: Terms, visit: Visit) -> tuple[Run, Terms]:
-        terms = learner.measure(trainer.structure, visit.potentials, visit.gold, visit.memory)
+        terms = learner.weighted(visit.weight).measure(
+            trainer.structure, visit.potentials, visit.gold, visit.memory
+        )
         added = jax.tree.map(jnp.add, total, terms)
         return run, added._replace(scale=jnp.maximum(total.scale, terms.scale))
 
     order = epoch_order(data, None, 0)
-    run, total = walk(each, run, Terms(*jnp.zeros(4)), data, order, 0, len(order.blocks))
+    run, total = walk(each, run, Terms(*jnp.zeros(4)), data, order, 0, data.num_blocks)
     feasible = total.scale < jnp.inf
     primal = jnp.where(feasible, total.scale**2 * total.squared_norm / 2 + total.penalty, jnp.inf)
     dual = total.gain - total.squared_norm / 2

@@ -4,6 +4,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, Int, Scalar
 
@@ -31,6 +32,12 @@ class Memories:
 
     def __len__(self) -> int:
         return len(self.starts) - 1
+
+    def first(self, slots: int) -> "Memories":
+        """Returns the memories of the first `slots` examples, on the host."""
+        starts, examples = jax.tree.map(np.asarray, (self.starts, self.examples))
+        kept = starts[: slots + 1], jax.tree.map(lambda a: a[:slots], examples)
+        return Memories(*jax.device_put(kept), self.sites)  # type: ignore[call-arg]
 
     def length(self, slot: Scalar) -> Scalar:
         """Returns how many sites a slot has room for."""

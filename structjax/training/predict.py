@@ -1,21 +1,38 @@
-"""Predicts for a whole data set, from the host."""
+"""Predicts for a whole data set, from the host.
 
+The data go to the device in pieces of one shape, so that data of any size share compiled code.
+"""
+
+import dataclasses
 import functools
+from collections.abc import Iterator
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Scalar
+from jaxtyping import Array, Int, Scalar
 
-from structjax import loops, xla
-from structjax.dataset import checked_lengths, padded_sizes
-from structjax.features.inputs import checked_matrix, matrix_rows
+from structjax import loops, shapes, xla
+from structjax.dataset import checked_lengths
+from structjax.features.inputs import HostMatrix, Rows, checked_matrix, matrix_rows
 from structjax.parts import Parts
-from structjax.protocols import Structure
+from structjax.protocols import Scores, Structure
 from structjax.training.state import State, check_complete
 from structjax.training.trainer import Trainer
+
+_LEAST_ROWS, _MOST_ROWS, _NUMBERS = 256, 2048, 2**19  # In a piece.
+_SHORT = 128  # Examples are padded to this many sites, times a power of 8.
+
+
+@dataclasses.dataclass(frozen=True)
+class Potentials:
+    """The potentials of many examples, on the host."""
+
+    sites: np.ndarray  # [sites, width], example after example.
+    shared: np.ndarray
+    lengths: np.ndarray  # [examples]
 
 
 def predict(trainer: Trainer, state: State, x: Any, lengths: Any = None) -> np.ndarray:
@@ -28,49 +45,110 @@ def predict(trainer: Trainer, state: State, x: Any, lengths: Any = None) -> np.n
       lengths: For sequences, how many consecutive rows each has.
     """
     check_complete(state)
-    matrix = checked_matrix(x)
-    size = matrix.shape[0]
-    lengths = checked_lengths(lengths, size, one_site=trainer.structure.layout.one_site)
-    rows = matrix_rows(matrix, blank=int(size == 0))
-    potentials = trainer.potentials_of_rows(state, rows, jnp.asarray(size))
-    if (bad := np.flatnonzero(~np.isfinite(potentials.sites).all(axis=1))).size:
-        raise FloatingPointError(
-            f"the scores of x[{bad[0]}] overflowed: scale it as the training inputs were scaled"
-        )
-    if trainer.structure.layout.one_site:
-        return np.asarray(_best_of_each(trainer.structure, potentials))[:size]
-    outputs, sizes = jnp.zeros(len(rows), jnp.int32), padded_sizes(lengths)
-    spans = np.column_stack([lengths.cumsum() - lengths, lengths])
-    for padded in np.unique(sizes).tolist():
-        outputs = _fill_best(trainer.structure, potentials, outputs, spans[sizes == padded], padded)
-    tags = np.asarray(outputs)[:size]
-    for site in np.flatnonzero(tags < 0)[:1]:
-        sequence = lengths.cumsum().searchsorted(site, "right")
+    matrix, one_site = checked_matrix(x), trainer.structure.layout.one_site
+    lengths = checked_lengths(lengths, matrix.shape[0], one_site=one_site)
+    scores, shared = trainer.predictor(state)
+    potentials = Potentials(site_potentials(scores, matrix), np.asarray(shared), lengths)
+    outputs = best_outputs(trainer.structure, potentials)
+    for site in [] if one_site else np.flatnonzero(outputs < 0)[:1]:
+        sequence, _ = shapes.locate(site, lengths)
         raise ValueError(
             f"sequence {sequence} has {lengths[sequence]} tokens, which no allowed output has"
         )
-    return tags
+    return outputs
 
 
-@jax.jit
-def _best_of_each(structure: Structure, potentials: Parts) -> Array:
-    def best(row: Array) -> Array:
-        return structure.best(Parts(row[None], potentials.shared, jnp.asarray(1)))
+def site_potentials(scores: Scores, x: HostMatrix, row_size: int = 1) -> np.ndarray:
+    """Returns a row of potentials for each row of a checked matrix.
 
-    return lax.map(best, potentials.sites)
+    Sparse matrices whose rows have up to `row_size` entries share their compiled code.
+    """
+    dense = isinstance(x, np.ndarray)
+    size, rows = x.shape[0], _piece(max(scores.width, x.shape[1] if dense else 1))
+    if not dense:
+        row_size = int(np.diff(x.indptr).max(initial=row_size))  # type: ignore[union-attr]
+    potentials = np.empty((size, scores.width), x.dtype)
+    for first in range(0, max(size, 1), rows):
+        piece = x if size <= rows else x[first : first + rows]
+        count = piece.shape[0]
+        found = _potentials(scores, matrix_rows(piece, rows=rows, row_size=row_size), count)
+        potentials[first : first + count] = np.asarray(found)[:count]
+    if not np.isfinite(potentials).all():
+        bad = np.flatnonzero(~np.isfinite(potentials).all(axis=1))[0]
+        raise FloatingPointError(
+            f"the scores of x[{bad}] overflowed: normalize or scale it as the training inputs were"
+        )
+    return potentials
+
+
+@loops.host_jit
+def _potentials(scores: Scores, x: Rows, count: Scalar) -> Array:
+    return scores.potentials(x, count)
+
+
+def best_outputs(structure: Structure, potentials: Potentials) -> np.ndarray:
+    """Returns the best output of each example, packed as the sites are."""
+    lengths, width = potentials.lengths, potentials.sites.shape[1]
+    sizes = padded_lengths(structure, lengths, _SHORT)
+    outputs = None
+    for size in sorted(set(sizes.tolist())) or [1]:
+        rows = _piece(width) + 2 * size
+        for examples in _pieces(np.flatnonzero(sizes == size), lengths, rows - size):
+            sites = shapes.sites_of(examples, lengths)
+            starts = np.append(0, lengths[examples].cumsum()).astype(np.int32)
+            piece = shapes.padded(potentials.sites[sites], rows), shapes.padded(starts, rows + 1)
+            best = np.asarray(_best(structure, *piece, potentials.shared, len(examples), size))
+            if outputs is None:
+                outputs = np.empty((len(potentials.sites), *best.shape[1:]), best.dtype)
+            outputs[sites] = best[: len(sites)]
+    assert outputs is not None
+    return outputs
+
+
+def padded_lengths(structure: Structure, lengths: np.ndarray, least: int) -> np.ndarray:
+    """Returns how many sites to pad each example to: `least` times a power of 8."""
+    if structure.layout.one_site:
+        return lengths
+    ladder = least * 8 ** np.arange(9)
+    return ladder[ladder.searchsorted(lengths)]
+
+
+def _piece(width: int) -> int:
+    return min(max(_LEAST_ROWS, 2 ** (_NUMBERS // width).bit_length() // 2), _MOST_ROWS)
+
+
+def _pieces(examples: np.ndarray, lengths: np.ndarray, rows: int) -> Iterator[np.ndarray]:
+    """Cuts `examples` into at least one run, each with up to `rows` sites and examples."""
+    ends, first = np.append(0, np.maximum(lengths[examples], 1).cumsum()), 0
+    while True:
+        stop = int(ends.searchsorted(ends[first] + rows, "right")) - 1
+        yield examples[first:stop]
+        if (first := stop) == len(examples):
+            return
 
 
 @functools.partial(loops.host_jit, static_argnames="size")
-def _fill_best(
-    structure: Structure, potentials: Parts, outputs: Array, spans: Array, size: int
+def _best(
+    structure: Structure,
+    sites: Array,
+    starts: Int[Array, " rows+1"],
+    shared: Array,
+    count: Scalar,
+    size: int,
 ) -> Array:
-    """Writes the best output of each example, given by its first site and its length."""
+    def best(example: Scalar) -> Array:
+        start = xla.take(starts, example)
+        length = xla.take(starts, example + 1) - start
+        rows = jnp.where((jnp.arange(size) < length)[:, None], xla.window(sites, start, size), 0)
+        output = structure.best(Parts(rows, shared, length))
+        return output[None] if structure.layout.one_site else output
 
-    def fill(i: Scalar, outputs: Array) -> Array:
-        start, length = xla.take(spans, i)
-        sites, own = start + jnp.arange(size), jnp.arange(size) < length
-        rows = jnp.where(own[:, None], xla.take(potentials.sites, sites), 0)
-        best = structure.best(Parts(rows, potentials.shared, length))
-        return outputs.at[jnp.where(own, sites, len(outputs))].set(best, mode="drop")
+    def fill(example: Scalar, outputs: Array) -> Array:
+        # The next example overwrites this one's padding.
+        start = xla.take(starts, example)
+        return lax.dynamic_update_slice_in_dim(
+            outputs, best(example), start, 0, allow_negative_indices=False
+        )
 
-    return loops.loop(len(spans), fill, outputs)
+    like = jax.eval_shape(best, count)
+    return loops.loop(count, fill, jnp.zeros((len(sites), *like.shape[1:]), like.dtype))

@@ -10,10 +10,10 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Int, Scalar
 
 from structjax import checks
-from structjax.dataset import Dataset, checked_lengths, pack
+from structjax.dataset import Dataset, checked_lengths, checked_weights, pack
 from structjax.features.inputs import Input, Rows, checked_matrix, example_rows
 from structjax.parts import Parts
-from structjax.protocols import DualLearner, Learner, Memory, Scorer, Structure
+from structjax.protocols import DualLearner, Learner, Memory, Scorer, Scores, Structure
 from structjax.pytrees import pytree, static
 from structjax.training.memory import Memories
 from structjax.training.state import Info, Objective, State, check_complete
@@ -54,6 +54,11 @@ class Trainer:
     learner: Learner
     average: bool = static()
 
+    @property
+    def is_svm(self) -> bool:
+        """Whether the learner solves an optimisation problem, rather than learning online."""
+        return isinstance(self.learner, DualLearner)
+
     def init(self, x: Input, *, capacity: int = 1024, slots: int = 0) -> State:
         """Returns the untrained state.
 
@@ -72,7 +77,7 @@ class Trainer:
         """Returns the untrained state, without memories, for inputs that are already rows."""
         layout, zero = self.structure.layout, jnp.zeros((), jnp.int32)
         scores = self.scorer.init(layout.groups, x, capacity)
-        objective = Objective.unknown() if isinstance(self.learner, DualLearner) else None
+        objective = Objective.unknown() if self.is_svm else None
         return State(scores, Weights.zeros(layout.shared), zero, zero, None, objective)
 
     def memories(self, starts: Int[Array, " slots+1"], sites: int) -> Memories | None:
@@ -136,13 +141,18 @@ class Trainer:
         respond_at_sites: Callable[[Parts, Array], Array],
         memory: Memory | None,
         age: Scalar,
+        weight: Scalar | float = 1.0,
     ) -> Step:
         """Asks the learner what to change, after `age` earlier examples."""
 
         def respond(change: Parts, at: Array) -> Parts:
             return dataclasses.replace(change, sites=respond_at_sites(change, at))
 
-        change, loss, memory = self.learner.step(self.structure, potentials, gold, respond, memory)
+        learner, share = self.learner, weight
+        if isinstance(learner, DualLearner):
+            learner, share = learner.weighted(weight), 1.0
+        change, loss, memory = learner.step(self.structure, potentials, gold, respond, memory)
+        change *= share
         updated = ((change.sites != 0).any() | (change.shared != 0).any()).astype(jnp.int32)
         info = Info(loss, updated, jnp.zeros_like(updated))
         return Step(Weights.step(change.sites, age), Weights.step(change.shared, age), memory, info)
@@ -160,11 +170,16 @@ class Trainer:
     @jax.jit
     def potentials_of_rows(self, state: State, x: Rows, length: Scalar) -> Parts:
         """Returns the potentials of an input that is already rows."""
+        scores, shared = self.predictor(state)
+        return Parts(scores.potentials(x, length), shared, length)
+
+    @jax.jit
+    def predictor(self, state: State) -> tuple[Scores, Array]:
+        """Returns the scores and the shared potentials that predictions are made with."""
         self.check_state(state)
-        scores, shared = state.scores, state.shared
-        if self.average:
-            scores, shared = scores.averaged(state.seen), shared.averaged(state.seen)
-        return Parts(scores.potentials(x, length), shared.current, length)
+        if not self.average:
+            return state.scores, state.shared.current
+        return state.scores.averaged(state.seen), state.shared.averaged(state.seen).current
 
     def predict(self, state: State, x: Input, length: ArrayLike | None = None) -> Array:
         """Returns `argmax_y F(x, y)` for one input. `structjax.predict` takes a whole data set."""
@@ -178,7 +193,16 @@ class Trainer:
         rows, y, length = self._pair(x, y)
         return self.potentials_of_rows(state, rows, length).dot(self.structure.statistics(y))
 
-    def pack(self, x: Any, y: Any, lengths: Any = None, *, shuffle: bool = True) -> Dataset:
+    def pack(
+        self,
+        x: Any,
+        y: Any,
+        lengths: Any = None,
+        *,
+        shuffle: bool = True,
+        sample_weight: Any = None,
+        rounded: bool = False,
+    ) -> Dataset:
         """Checks examples on the host, and lays them out for `train`.
 
         Args:
@@ -187,6 +211,9 @@ class Trainer:
           y: The gold outputs, with a row or a tag for each row of `x`.
           lengths: For sequences, how many consecutive rows each has.
           shuffle: Whether blocks are random samples of the examples, or keep their order.
+          sample_weight: A positive number for each example. It multiplies an SVM's `C`. An online
+            learner takes that share of its step, and visits a heavier example that many times.
+          rounded: Whether to pad the arrays to round sizes, so that like data share compiled code.
         """
         matrix = checked_matrix(x)
         if not matrix.shape[0]:
@@ -194,7 +221,9 @@ class Trainer:
         one_site = self.structure.layout.one_site
         lengths = checked_lengths(lengths, matrix.shape[0], one_site=one_site)
         y = self.structure.checked_outputs(y, lengths)
-        data = pack(matrix, y, lengths, one_site=one_site, shuffle=shuffle)
+        weights = checked_weights(sample_weight, len(lengths))
+        layout = {"one_site": one_site, "shuffle": shuffle, "rounded": rounded}
+        data = pack(matrix, y, lengths, weights, repeat=not self.is_svm, **layout)
         return dataclasses.replace(data, prepared=self.scorer.prepare(data))
 
     def check_state(self, state: State) -> None:

@@ -48,4 +48,4 @@ def test_repeated_entries_add_up_and_the_callers_matrix_stays():
 
 def test_one_long_row_does_not_pad_the_others():
     matrix = scipy.sparse.vstack([np.ones((1, 50_000)), scipy.sparse.eye_array(1000, 50_000)])
-    assert matrix_rows(checked_matrix(matrix)).values.size < 110_000
+    assert matrix_rows(checked_matrix(matrix)).values.size < 3 * matrix.nnz

@@ -1,0 +1,63 @@
+"""`structjax predict`."""
+
+import argparse
+import contextlib
+import gzip
+import itertools
+import sys
+from collections.abc import Iterator
+from typing import IO, Any
+
+from structjax import archive
+from structjax.cli import shared
+from structjax.cli.terminal import say
+from structjax.data.examples import Predictions
+from structjax.formats import files
+from structjax.models import model_file
+from structjax.models.model import Scored
+from structjax.models.options import checked_count
+
+
+def run(arguments: argparse.Namespace) -> None:
+    """Reads, predicts and writes, a batch at a time."""
+    count = 0 if arguments.nbest is None else checked_count("nbest", arguments.nbest)
+    shared.check_outputs([arguments.output], [arguments.model, *arguments.data])
+    shared.start_jax()
+    model = model_file.load(arguments.model)
+    expected = model.task.expected(model.schema)
+    with _opened(arguments.output) as output:
+        for batch in files.stream(
+            arguments.data, shared.reading(arguments), say, expected, gold=False
+        ):
+            with shared.naming(arguments.data):
+                scored = model.score(batch.examples.inputs, notice=say)
+                predictions = _predictions(scored, count, arguments.confidence)
+            output.write(batch.written(predictions).encode("utf-8", "backslashreplace"))
+
+
+def _predictions(scored: Scored, count: int, confidence: bool) -> Predictions:
+    task, best = scored.task, scored.best()
+    names = list(map(str, task.labels))
+    are_strings = all(isinstance(label, str) for label in task.labels)
+
+    def spelled(output: Any) -> Any:
+        if task.name == "labels":
+            return list(itertools.compress(names, output))
+        return output if are_strings else list(map(str, output))
+
+    nbest = (
+        [[(spelled(y), f) for y, f in pairs] for pairs in scored.nbest(count)] if count else None
+    )
+    confidences = [row.tolist() for row in scored.confidences(best)] if confidence else None
+    return Predictions(list(map(spelled, best)), nbest, count, confidences)
+
+
+@contextlib.contextmanager
+def _opened(path: str | None) -> Iterator[IO[bytes] | gzip.GzipFile]:
+    if path in (None, "-"):
+        yield sys.stdout.buffer
+        return
+    with archive.replacing(path) as file:
+        packs = path.endswith(".gz")
+        with gzip.GzipFile("", "wb", 6, file) if packs else contextlib.nullcontext(file) as output:
+            yield output

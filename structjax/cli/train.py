@@ -1,0 +1,43 @@
+"""`structjax train`."""
+
+import argparse
+import dataclasses
+import sys
+
+from structjax.cli import shared
+from structjax.cli.terminal import say
+from structjax.formats import files
+from structjax.models.options import Options
+
+
+def run(arguments: argparse.Namespace) -> None:
+    """Reads the data, trains, and writes the model."""
+    given = {field.name: getattr(arguments, field.name) for field in dataclasses.fields(Options)}
+    options, reading = Options(**given).checked(), shared.reading(arguments)
+    shared.check_outputs(
+        [arguments.model, options.checkpoint], arguments.data + (arguments.dev or [])
+    )
+    examples = files.read(arguments.data, reading, say)
+
+    shared.start_jax()  # Only now, so that a bad file or flag is refused at once.
+    from structjax.models import learning, model_file
+    from structjax.models.label_task import label_task
+
+    with shared.naming(arguments.data):
+        task, outputs = examples.task, examples.outputs
+        if examples.task == "labels":
+            task = label_task(examples.label_columns, outputs)
+            outputs = task.matrix(outputs)
+        data = learning.Labelled(examples.inputs, outputs, examples.weights)
+        reporter = learning.Reporter(say, say, sys.stderr.isatty())
+        job = learning.begin(task, data, options, reporter, examples.schema)
+    dev = None
+    if arguments.dev:
+        found = files.read(arguments.dev, reading, say, job.model.task.expected(examples.schema))
+        dev = learning.Labelled(
+            found.inputs, shared.gold_outputs(job.model.task, found.outputs or ())
+        )
+    with shared.naming(arguments.data):
+        model = job.run(dev)
+    model_file.save(model, arguments.model)
+    say(f"Wrote {arguments.model}: the model after epoch {model.facts['epoch']}.")

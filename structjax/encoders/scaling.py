@@ -1,0 +1,192 @@
+"""Compacts, centres and scales a matrix of features, as its training rows suggest."""
+
+import dataclasses
+import functools
+
+import numpy as np
+import scipy.sparse
+
+from structjax import shapes
+from structjax.encoders.tables import Matrix
+
+_OUTLIER = 8  # A sparse column whose values are this many times the usual ones is rescaled.
+_ALIKE = 2  # Dense columns whose ranges are within this factor measure one kind of thing.
+
+
+@dataclasses.dataclass(frozen=True)
+class Scaling:
+    """`x[:, columns] * scales - shifts`, perhaps at unit length, times `factor`, after a bias.
+
+    Attributes:
+      dense: Whether the result is an array, or a sparse matrix.
+      size: How many columns of `x` are used.
+      columns: Which they are, or None for the first `size`.
+      scales: For the first of those. Later ones have 1.
+      shifts: Likewise. Later ones have 0.
+      unit_rows: Whether each row is then scaled to unit length.
+      factor: Multiplies all.
+      bias: The value of a constant first column, or 0 for none.
+      padded: Whether columns of zeros make the width a round number.
+    """
+
+    dense: bool
+    size: int
+    columns: np.ndarray | None = None
+    scales: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(0))
+    shifts: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(0))
+    unit_rows: bool = False
+    factor: float = 1.0
+    bias: float = 0.0
+    padded: bool = True
+
+    @staticmethod
+    def of(x: Matrix, *, dense: bool, compact: bool) -> "Scaling":
+        """Returns the scaling that changes no value. With `compact`, it drops empty columns."""
+        used = _used_columns(x) if compact else None
+        if used is None or len(used) == x.shape[1]:
+            return Scaling(dense, x.shape[1])
+        return Scaling(dense, len(used), used)
+
+    @property
+    def width(self) -> int:
+        """The number of columns in the result."""
+        size = self.size + bool(self.bias)
+        if not self.padded:
+            return size
+        return -(-size // 16) * 16 if self.dense else shapes.rounded(size, 4096)
+
+    def source(self, column: int) -> int | None:
+        """Returns the column of `x` that a column of the result holds, or None for the bias."""
+        if (column := column - bool(self.bias)) < 0:
+            return None
+        return column if self.columns is None else int(self.columns[column])
+
+    def extended(self, x: Matrix) -> "Scaling":
+        """Returns this scaling, followed by the columns of `x` that it did not have."""
+        if self.columns is None:
+            return dataclasses.replace(self, size=max(self.size, x.shape[1]))
+        columns = np.append(self.columns, np.setdiff1d(_used_columns(x), self.columns))
+        return dataclasses.replace(self, size=len(columns), columns=columns)
+
+    def balanced(self, x: Matrix) -> "Scaling":
+        """Returns the scaling that puts the columns of `x` on a like footing."""
+        x = self._selected(x)
+        scales, shifts = _dense_balance(x) if isinstance(x, np.ndarray) else _sparse_balance(x)
+        return dataclasses.replace(self, scales=scales, shifts=shifts)
+
+    def transform(self, x: Matrix, dtype: np.dtype) -> Matrix:
+        """Returns the scaled matrix."""
+        x = self._selected(x)
+        scales = shapes.padded(self.scales, self.size, 1) if len(self.scales) else None
+        with np.errstate(over="ignore"):  # Training and prediction report it.
+            if isinstance(x, np.ndarray):
+                x = x if scales is None else x * scales - shapes.padded(self.shifts, self.size)
+                result = np.zeros((len(x), self.width), dtype)
+                result[:, 0] = self.bias
+                result[:, bool(self.bias) : bool(self.bias) + self.size] = x * self.factor
+                return result
+            if scales is not None:
+                x = _with_values(x, x.data * scales[x.indices])
+                shifts = scipy.sparse.csr_array(shapes.padded(self.shifts, self.size)[None])
+                x = x - scipy.sparse.csr_array(np.ones((x.shape[0], 1))) @ shifts
+            factors = self.factor
+            if self.unit_rows:
+                lengths = np.sqrt(squared_norms(x))
+                factors = (factors / np.where(lengths > 0, lengths, 1)).repeat(np.diff(x.indptr))
+            x = _with_values(x, (x.data * factors).astype(dtype, copy=False))
+        if self.bias:
+            ones = scipy.sparse.csr_array(np.full((x.shape[0], 1), self.bias, dtype))
+            x = scipy.sparse.hstack([ones, x], "csr")
+        x = scipy.sparse.csr_array((x.data, x.indices, x.indptr), (x.shape[0], self.width))
+        return x if x.has_sorted_indices else x.sorted_indices()
+
+    @functools.cached_property
+    def _order(self) -> np.ndarray:
+        return np.argsort(self.columns)  # type: ignore[arg-type]
+
+    def _selected(self, x: Matrix) -> Matrix:
+        """Returns the columns in use, without ever allocating by the width of a sparse `x`."""
+        if (
+            self.dense
+            and isinstance(x, np.ndarray)
+            and self.columns is None
+            and x.shape[1] == self.size
+        ):
+            return x
+        x = scipy.sparse.csr_array(x)
+        places, known = x.indices, x.indices < self.size
+        if self.columns is not None:
+            at = self.columns.searchsorted(x.indices, sorter=self._order)
+            places = self._order.take(at, mode="clip")
+            known = self.columns[places] == x.indices
+        entries = x.data, places, x.indptr
+        if not known.all():
+            entries = x.data[known], places[known], np.append(0, known.cumsum())[x.indptr]
+        x = scipy.sparse.csr_array(entries, (x.shape[0], self.size))
+        return x.toarray() if self.dense else x
+
+
+def squared_norms(x: Matrix) -> np.ndarray:
+    """Returns each row's squared length."""
+    if isinstance(x, np.ndarray):
+        return np.einsum("ij,ij->i", x, x, dtype=float)
+    return _with_values(x, np.square(x.data, dtype=float)).sum(axis=1)
+
+
+def density(x: Matrix) -> tuple[float, int]:
+    """Returns the share of non-zeros in the columns that have any, and how many those are."""
+    entries = np.count_nonzero(x if isinstance(x, np.ndarray) else x.data)
+    columns = len(_used_columns(x))
+    return entries / (x.shape[0] * columns), columns
+
+
+def _used_columns(x: Matrix) -> np.ndarray:
+    if isinstance(x, np.ndarray):
+        used = np.flatnonzero(x.any(axis=0))
+    else:
+        used = np.unique(x.indices[x.data != 0]).astype(int)
+    return used if len(used) else np.zeros(1, int)
+
+
+def _with_values(x: scipy.sparse.csr_array, values: np.ndarray) -> scipy.sparse.csr_array:
+    return scipy.sparse.csr_array((values, x.indices, x.indptr), x.shape)
+
+
+def _dense_balance(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Standardises each column, unless they are alike, as pixels are, or are indicators.
+
+    Standardising those would blow up the ones that are nearly constant.
+    """
+    means, spreads, ranges = (
+        x.mean(axis=0, dtype=float),
+        x.std(axis=0, dtype=float),
+        np.ptp(x, axis=0),
+    )
+    two_valued = ((x == x.min(axis=0)) | (x == x.max(axis=0))).all(axis=0)
+    units, others = np.where(two_valued, ranges / 2, spreads), ~two_valued
+    if others.sum() >= 16:
+        relative = ranges / np.median(ranges[others])
+        is_usual = others & (relative <= _ALIKE) & (relative >= 1 / _ALIKE)
+        if is_usual.sum() >= 0.75 * others.sum():
+            common = np.sqrt(np.mean(spreads[is_usual] ** 2))
+            units = np.where(others, common * np.where(is_usual, 1, relative), units)
+    scales = np.divide(1, units, out=np.zeros(len(units)), where=ranges > 0)
+    return scales, means * scales
+
+
+def _sparse_balance(x: scipy.sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
+    """Rescales only columns of unusual size, such as an age among words, and centres full ones."""
+    if (x.data == 1).all():
+        return np.zeros(0), np.zeros(0)
+    values = x.data.astype(float)
+    counts, sums, squares = (
+        np.bincount(x.indices, w, x.shape[1]) for w in (values != 0, values, values**2)
+    )
+    sizes = np.sqrt(squares / np.maximum(counts, 1))
+    usual = np.median(sizes[counts > 0]) if counts.any() else 1.0
+    odd = (counts > 0) & ((sizes > _OUTLIER * usual) | (sizes < usual / _OUTLIER**2))
+    means = sums / x.shape[0]
+    spreads = np.sqrt(np.maximum(squares / x.shape[0] - means**2, 0))
+    full = odd & (counts > x.shape[0] / 2) & (spreads > 1e-7 * sizes)
+    scales = np.divide(usual, np.where(full, spreads, sizes), out=np.ones(len(odd)), where=odd)
+    return (scales, full * means * scales) if odd.any() else (np.zeros(0), np.zeros(0))

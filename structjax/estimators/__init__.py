@@ -1,0 +1,1 @@
+"""Models behind the interface of scikit-learn."""

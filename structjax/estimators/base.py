@@ -1,0 +1,184 @@
+"""What the estimators share: their options, training, and the answers that need no conversion."""
+
+import dataclasses
+import logging
+import numbers
+import warnings
+from collections.abc import Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted, check_random_state
+
+from structjax import archive
+from structjax.models import learning, model_file
+from structjax.models.label_task import LabelTask
+from structjax.models.learning import Labelled
+from structjax.models.model import Model, Scored
+from structjax.models.options import Options, checked_count
+
+_LOG = logging.getLogger("structjax")
+
+
+class Estimator(BaseEstimator):
+    """The options are those of `structjax train`, with `random_state` for its `seed`.
+
+    What the data chose is in `options_` after `fit`, and is logged to "structjax" at level INFO.
+    `verbose=True` also shows a progress bar.
+    """
+
+    _task: ClassVar[str]
+    model_: Model
+
+    def __init__(
+        self,
+        *,
+        kernel: Any = "auto",
+        degree: int = 2,
+        offset: float = 1.0,
+        bandwidth: float | None = None,
+        normalize: bool | str = "auto",
+        learner: str = "pa1",
+        C: float | None = None,
+        cost: str = "hamming",
+        cost_scale: float = 1.0,
+        miss_weight: float | Sequence[float] | dict[Any, float] = 1.0,
+        rival: str = "max_loss",
+        margin: str = "linear",
+        epochs: int | None = None,
+        tol: float = 0.01,
+        average: bool = True,
+        shuffle: bool = True,
+        order: int = 1,
+        window: int | None = None,
+        scheme: str = "auto",
+        budget: int | None = None,
+        labels: str | Sequence[str] | None = None,
+        ignore: str | Sequence[str] | None = None,
+        random_state: Any = 0,
+        devices: int = 1,
+        checkpoint: archive.Path | None = None,
+        verbose: bool = False,
+    ) -> None:
+        vars(self).update({k: v for k, v in locals().items() if k != "self"})
+
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        X_dev: Any = None,
+        y_dev: Any = None,
+    ) -> Self:
+        """Trains from zero.
+
+        Args:
+          X: The inputs.
+          y: Their outputs.
+          sample_weight: How many times each example counts.
+          X_dev: Development inputs, which pick the best epoch and calibrate the confidence.
+          y_dev: Their outputs.
+        """
+        vars(self).pop("model_", None)
+        job = self._begin(X, y, sample_weight, None, self._options())
+        has_dev = X_dev is not None or y_dev is not None
+        self.model_ = job.run(self._labelled(job.model, X_dev, y_dev) if has_dev else None)
+        return self
+
+    def partial_fit(
+        self, X: Any, y: Any = None, classes: Any = None, sample_weight: Any = None
+    ) -> Self:
+        """Makes one pass over more examples. The first call settles the scaling and the kernel.
+
+        Args:
+          X: The inputs, which may bring new features.
+          y: Their outputs. A tagger also takes new tags.
+          classes: At the first call, all classes or tags, if `y` lacks some.
+          sample_weight: How many times each example counts.
+        """
+        if not hasattr(self, "model_"):
+            options = self._options()
+            learning.check_online(options)
+            job = self._begin(X, y, sample_weight, classes, dataclasses.replace(options, epochs=1))
+            self.model_ = dataclasses.replace(job.run(), options=options)
+        else:
+            data = self._labelled(self.model_, X, y)._replace(weights=sample_weight)
+            self.model_ = learning.further(self.model_, data, self._reporter()).run()
+        return self
+
+    def predict(self, X: Any) -> Any:
+        """Returns the best output of each input."""
+        return self._outputs(self._scored(X).best())
+
+    def predict_nbest(self, X: Any, k: int) -> list[list[tuple[Any, float]]]:
+        """Returns, for each input, up to `k` pairs of an output and its score, best first."""
+        found = self._scored(X).nbest(checked_count("k", k))
+        return [[(self._outputs([y])[0], score) for y, score in pairs] for pairs in found]
+
+    def compatibility(self, X: Any, y: Any) -> np.ndarray:
+        """Returns the score `F(x, y)` of each input with its given output."""
+        check_is_fitted(self)
+        inputs, outputs, _ = self._labelled(self.model_, X, y)
+        return self.model_.score(inputs).compatibility(outputs)
+
+    def save(self, path: archive.Path) -> None:
+        """Writes the file that `structjax.load` and the command line open."""
+        check_is_fitted(self)
+        model_file.save(self.model_, path)
+
+    @property
+    def options_(self) -> dict[str, Any]:
+        """The options, with what the data chose in place of None and "auto"."""
+        check_is_fitted(self)
+        return keywords(self.model_.recipe.options)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "model_")
+
+    def _begin(self, X: Any, y: Any, weights: Any, classes: Any, options: Options) -> learning.Job:
+        task, data = self._new_task(X, y, classes)
+        return learning.begin(
+            task, data._replace(weights=weights), options, self._reporter(), {}, classes
+        )
+
+    def _new_task(self, X: Any, y: Any, classes: Any) -> tuple[LabelTask | str, Labelled]:
+        return self._task, self._labelled(None, X, y)
+
+    def _labelled(self, model: Model | None, X: Any, y: Any) -> Labelled:
+        if X is None or y is None:
+            raise ValueError(f"{type(self).__name__} needs both inputs and outputs, got None")
+        return Labelled(self._inputs(X), _listed(y))
+
+    def _inputs(self, X: Any) -> Any:
+        return _listed(X)
+
+    def _outputs(self, outputs: Any) -> Any:
+        return outputs
+
+    def _scored(self, X: Any) -> Scored:
+        check_is_fitted(self)
+        return self.model_.score(self._inputs(X))
+
+    def _options(self) -> Options:
+        given = self.get_params(deep=False)
+        seed = given.pop("random_state")
+        if not isinstance(seed, numbers.Integral):
+            seed = check_random_state(seed).randint(2**31 - 1)
+        del given["verbose"]
+        return Options(**given, seed=int(seed)).checked()
+
+    def _reporter(self) -> learning.Reporter:
+        return learning.Reporter(warnings.warn, _LOG.info, bool(self.verbose))
+
+
+def keywords(options: Options) -> dict[str, Any]:
+    """Returns options as an estimator takes them."""
+    fields = {field.name: getattr(options, field.name) for field in dataclasses.fields(options)}
+    return {"random_state": fields.pop("seed"), **fields}
+
+
+def _listed(items: Any) -> Any:
+    """Reads generators and pandas' series once. Whatever else is wrong, the task names."""
+    return items if isinstance(items, str) or getattr(items, "ndim", 1) == 2 else list(items)

@@ -1,0 +1,153 @@
+"""The estimator for label vectors and for classes."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+from sklearn.base import ClassifierMixin
+from sklearn.utils import Tags
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
+
+from structjax.encoders import frames
+from structjax.estimators.base import Estimator
+from structjax.models.label_task import LabelTask
+from structjax.models.learning import Labelled
+from structjax.models.model import Model
+
+
+class LabelVectorClassifier(ClassifierMixin, Estimator):
+    """Predicts correlated labels together, or one class, for each row.
+
+    `X` is an array, a SciPy sparse matrix, a data frame or a list of dicts. `y` is a 0/1 matrix or
+    one class for each row. With `labels=`, those columns of a data frame `X` are `y`. The options
+    are those of `structjax train`, with `random_state` for its `seed`.
+
+    >>> X, y = [[0.0, 0.0], [0.0, 1.0], [1.0, 0.0], [1.0, 1.0]], [[0, 0], [1, 0], [1, 0], [0, 1]]
+    >>> LabelVectorClassifier().fit(X, y).predict([[1.0, 0.9]]).tolist()
+    [[0, 1]]
+    """
+
+    _task = "labels"
+
+    def predict_marginals(self, X: Any) -> np.ndarray:
+        """Returns `[rows, labels]`: the calibrated probability of each label or class."""
+        found = self._scored(X).probabilities().astype(float).clip(1e-12, 1 - 1e-12)
+        return found / found.sum(axis=1, keepdims=True) if self._labels.is_classes else found
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Returns `predict_marginals(X)`, under the name that scikit-learn's tools call."""
+        return self.predict_marginals(X)
+
+    @property
+    def classes_(self) -> np.ndarray:
+        """The classes, or the names or numbers of the labels."""
+        check_is_fitted(self)
+        return np.array(self._labels.labels)
+
+    @property
+    def n_features_in_(self) -> int:
+        """How many columns `X` has, if it is a matrix."""
+        check_is_fitted(self)
+        features: Any = self._labels.features
+        return features if isinstance(features, int) else len(self.feature_names_in_)
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        """The columns of a table that the model reads."""
+        check_is_fitted(self)
+        table: Any = self._labels.features
+        return np.array(table.number_names + table.categories + table.texts, object)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.classifier_tags.multi_label = True
+        return tags
+
+    @property
+    def _labels(self) -> LabelTask:
+        assert isinstance(self.model_.task, LabelTask)
+        return self.model_.task
+
+    def _new_task(self, X: Any, y: Any, classes: Any) -> tuple[LabelTask, Labelled]:
+        inputs, y = self._converted(X), self._target(X, y)
+        names = tuple(map(str, y.columns)) if frames.is_frame(y) else None
+        if (y := _checked_target(y)).ndim == 2:
+            return LabelTask(names or tuple(range(y.shape[1]))), Labelled(inputs, y)
+        found = np.unique(y if classes is None else classes).tolist()
+        task = LabelTask(tuple(found), exclusive=((0, len(found)),))
+        return task, Labelled(inputs, task.matrix(zip(y.tolist())))
+
+    def _labelled(self, model: Model | None, X: Any, y: Any) -> Labelled:
+        task: LabelTask = model.task  # type: ignore[assignment,union-attr]
+        y = self._target(X, y)
+        if frames.is_frame(y) and {*map(str, y.columns)} == {*task.labels}:
+            y = y[sorted(y.columns, key=lambda name: task.labels.index(str(name)))]
+        if (y := _checked_target(y)).ndim == 1:
+            if not task.is_classes:
+                raise ValueError(f"y must be a 0/1 matrix with {len(task.labels)} columns")
+            y = task.matrix(zip(y.tolist()))
+        elif y.shape[1] != len(task.labels):
+            raise ValueError(f"y has {y.shape[1]} labels, but the model has {len(task.labels)}")
+        return Labelled(self._fitting(task, X), y)
+
+    def _inputs(self, X: Any) -> Any:
+        return self._fitting(self._labels, X)
+
+    def _outputs(self, outputs: Any) -> np.ndarray:
+        outputs = np.asarray(outputs)
+        return self.classes_[outputs.argmax(axis=1)] if self._labels.is_classes else outputs
+
+    def _fitting(self, task: LabelTask, X: Any) -> Any:
+        inputs, features = self._converted(X), task.features
+        width = (
+            features if isinstance(features, int) else len(getattr(features, "number_names", ""))
+        )
+        found = len(inputs.columns) if isinstance(inputs, frames.Frame) else np.shape(inputs)[-1]
+        unnamed = isinstance(features, int) or (width and hasattr(inputs, "shape"))
+        if unnamed and not isinstance(inputs, list) and found != width:
+            raise ValueError(
+                f"X has {found} features, but {type(self).__name__} is expecting {width} features "
+                "as input"
+            )
+        return inputs
+
+    def _converted(self, X: Any) -> Any:
+        if frames.is_frame(X):
+            columns, size = frames.frame_of(X)
+            return frames.Frame(
+                {n: c for n, c in columns.items() if n not in self._label_names}, size
+            )
+        if isinstance(X, list | tuple) and X and isinstance(X[0], Mapping):
+            return list(X)
+        X = check_array(X, accept_sparse="csr", ensure_all_finite=False, estimator=self)
+        return scipy.sparse.csr_array(X) if scipy.sparse.issparse(X) else X
+
+    @property
+    def _label_names(self) -> list[str]:
+        labels = self.labels or ()
+        return labels.split(",") if isinstance(labels, str) else list(labels)
+
+    def _target(self, X: Any, y: Any) -> Any:
+        if y is None and frames.is_frame(X) and (names := self._label_names):
+            for name in {*names} - {*X.columns}:
+                raise ValueError(f"labels names {name!r}, which is not a column")
+            return X[names] if len(names) > 1 else X[names[0]]
+        if y is None:
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None"
+            )
+        return y
+
+
+def _checked_target(y: Any) -> np.ndarray:
+    """Returns a 0/1 matrix, or a vector of classes."""
+    y = y.toarray() if scipy.sparse.issparse(y) else np.asarray(y)
+    if y.ndim == 2 and (y.shape[1] > 1 or np.isin(y, (0, 1)).all()):
+        for row, label in np.argwhere((y != 0) & (y != 1))[:1]:
+            raise ValueError(f"y[{row}, {label}] is {y.item(row, label)!r}: labels must be 0 or 1")
+        return y.astype(np.int32)
+    y = column_or_1d(y, warn=True)
+    check_classification_targets(check_array(y, ensure_2d=False, dtype=None, input_name="y"))
+    return y

@@ -1,0 +1,110 @@
+"""Makes the choices that the options leave open, from the size, sparsity and scale of the data."""
+
+import dataclasses
+import os
+
+import numpy as np
+
+from structjax.encoders import scaling
+from structjax.encoders.scaling import Scaling
+from structjax.encoders.tables import Matrix
+from structjax.models.options import SVMS, Options
+from structjax.models.recipe import Recipe
+from structjax.models.task import Sites, Task
+from structjax.training.fit import SVM_EPOCHS
+
+_DENSE_SHARE, _FEW_COLUMNS, _MOST_DENSE_CELLS = 0.1, 300, 2**28
+_SAMPLE = 20_000  # Rows from which scales are estimated.
+_MANY_SITES, _BUDGET = 100_000, 2000  # Past the first, the default kernel gets the second.
+E = lambda k, d: float(os.environ.get(k, d))
+
+
+def recipe(task: Task, sites: Sites, options: Options) -> Recipe:
+    """Returns the recipe that `options` leave to these training data."""
+    x, is_svm, one_site = sites.x, options.learner in SVMS, task.name == "labels"
+    plain = _unscaled(task, x, options)
+    kernel, budget = options.kernel, options.budget
+    if kernel == "auto":
+        wanted = plain.dense or options.bandwidth is not None or budget is not None
+        kernel = "rbf" if wanted else "linear"
+        if wanted and budget is None and not is_svm and x.shape[0] > _MANY_SITES:
+            budget = _BUDGET
+    elif kernel == "linear":
+        budget = None
+    normalize = options.normalize
+    if normalize == "auto":  # A given bandwidth or function is in the units of the given inputs.
+        normalize = not callable(kernel) and (kernel != "rbf" or options.bandwidth is None)
+    window = 0 if task.kind == "columns" or one_site else options.window or 0
+
+    # The mean of the kernel's diagonal, which weighs the inputs against a structure's shared parts.
+    diagonal = 1.0 if one_site else E("DIAG", 4.0)
+    sample = x[:: 1 + x.shape[0] // _SAMPLE]
+    scaled = plain
+    if normalize and task.kind != "columns":
+        scaled = dataclasses.replace(
+            plain.balanced(x), unit_rows=one_site and not plain.dense and bool(E("UNIT", 1))
+        )
+    rows = scaled.transform(sample, np.dtype(float))
+    size = (2 * window + 1) * float(scaling.squared_norms(rows).mean()) or 1.0
+    factor, kernel_scale = 1.0, 1.0
+    if normalize:
+        factor = ((diagonal if kernel == "linear" else 1) / size) ** 0.5
+        has_bias = kernel == "linear" and task.kind != "columns"
+        scaled = dataclasses.replace(
+            scaled, factor=factor, bias=has_bias * E("BIAS", 0.5) * diagonal**0.5
+        )
+        kernel_scale = diagonal / _diagonal(kernel, 1.0, options) if kernel != "linear" else 1.0
+    else:
+        diagonal = _diagonal(kernel, size, options)
+    bandwidth = options.bandwidth
+    if kernel == "rbf" and bandwidth is None:
+        bandwidth = E("BW", 1.0) * factor * ((2 * window + 1) * _variance(rows) / 2) ** 0.5 or 1.0
+    chosen = dataclasses.replace(
+        options,
+        kernel=kernel,
+        bandwidth=bandwidth,
+        normalize=normalize,
+        C=options.C or _C(task, kernel, is_svm) / diagonal,
+        epochs=options.epochs or (SVM_EPOCHS if is_svm else _epochs(task, kernel, sites)),
+        budget=budget,
+    )
+    return Recipe(chosen, scaled, window, kernel_scale)
+
+
+def _unscaled(task: Task, x: Matrix, options: Options) -> Scaling:
+    """Settles whether rows are dense by what they hold, and not by what they came in."""
+    is_array = isinstance(x, np.ndarray)
+    if callable(options.kernel):
+        return Scaling(is_array, x.shape[1], padded=False)
+    if task.kind == "columns":
+        return Scaling(False, x.shape[1])
+    share, columns = scaling.density(x)
+    dense = share > _DENSE_SHARE or (task.name == "labels" and columns <= _FEW_COLUMNS)
+    dense &= is_array or x.shape[0] * columns <= _MOST_DENSE_CELLS
+    if task.kind == "named":
+        dense &= bool(np.mean(x.data != 1) > 0.5) if x.size else False
+    if getattr(getattr(task, "features", None), "texts", ()):
+        dense = False
+    return Scaling.of(x, dense=dense, compact=task.kind == "numbered" and not (dense and is_array))
+
+
+def _diagonal(kernel: object, squared_norm: float, options: Options) -> float:
+    if kernel == "polynomial":
+        return min(np.float64(squared_norm + options.offset) ** options.degree, 1e30).item()
+    return squared_norm if kernel == "linear" else 1.0
+
+
+def _variance(rows: Matrix) -> float:
+    """Returns the sum of the columns' variances."""
+    if isinstance(rows, np.ndarray):
+        return float(rows.var(axis=0).sum())
+    return max(0.0, float(scaling.squared_norms(rows).mean() - (rows.mean(axis=0) ** 2).sum()))
+
+
+def _C(task: Task, kernel: object, is_svm: bool) -> float:
+    """Returns C for a kernel whose diagonal is 1."""
+    return E("CC", 1.0)
+
+
+def _epochs(task: Task, kernel: object, sites: Sites) -> int:
+    return int(E("EP", 10))

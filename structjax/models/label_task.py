@@ -1,0 +1,249 @@
+"""The task of predicting a vector of labels, or one class, for each row of a table."""
+
+import dataclasses
+import itertools
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from structjax import metrics
+from structjax.costs import Cost
+from structjax.data.examples import Expected, Table
+from structjax.encoders import frames
+from structjax.encoders.named import NamedFeatures
+from structjax.encoders.tables import Matrix, TableFeatures
+from structjax.features.inputs import checked_matrix
+from structjax.models.options import MAX_LABELS, Options
+from structjax.models.task import Counts, Notice, Sites
+from structjax.structures.label_vector import LabelVector, label_vector
+from structjax.structures.one_label import one_label
+
+_ALL_PAIRS = 64  # Labels. Past that, only the most dependent pairs are kept.
+_PAIRS_PER_LABEL = 4
+
+
+@dataclasses.dataclass(frozen=True)
+class LabelTask:
+    """Outputs are 0/1 matrices. Gold ones may have further columns, for labels never seen.
+
+    Attributes:
+      labels: Their names.
+      exclusive: Runs of labels, as (first, stop), in each of which exactly one is on.
+      pairs: The pairs of labels that a kernel scores, or None for all.
+      features: How inputs become a matrix, or its width if they are one.
+    """
+
+    labels: tuple[Hashable, ...]
+    exclusive: tuple[tuple[int, int], ...] = ()
+    pairs: tuple[tuple[int, int], ...] | None = None
+    features: TableFeatures | NamedFeatures | int = 0
+
+    name: ClassVar[str] = "labels"
+
+    def __post_init__(self) -> None:
+        if len(self.labels) > MAX_LABELS:
+            raise ValueError(
+                f"there are {len(self.labels):,} labels, and the limit is {MAX_LABELS:,}"
+            )
+
+    def begun(self, inputs: Any, y: np.ndarray, options: Options, notice: Notice) -> "LabelTask":
+        """Returns the task for this kind of input, with no vocabulary yet."""
+        features: TableFeatures | NamedFeatures | int
+        if isinstance(inputs, list) and frames.are_records(inputs):
+            inputs = frames.Frame(
+                frames.record_columns(inputs, list(map(str, inputs[0]))), len(inputs)
+            )
+        if isinstance(inputs, frames.Frame):
+            ignore = options.ignore
+            ignore = [*filter(None, ignore.split(","))] if isinstance(ignore, str) else ignore
+            inputs = frames.new_table(inputs, ignore, notice)
+        if isinstance(inputs, Table):
+            if not inputs.number_names and not inputs.strings:
+                raise ValueError("the table has no column of features")
+            features = TableFeatures.of(inputs, notice)
+        else:
+            features = NamedFeatures() if isinstance(inputs, list) else inputs.shape[-1]
+        wants_pairs = len(self.labels) > _ALL_PAIRS and not self.is_classes
+        return dataclasses.replace(
+            self, features=features, pairs=_dependent_pairs(y) if wants_pairs else None
+        )
+
+    @property
+    def is_classes(self) -> bool:
+        """Whether exactly one of all labels is on."""
+        return self.exclusive == ((0, len(self.labels)),)
+
+    @property
+    def column_names(self) -> Sequence[Hashable]:
+        """The labels."""
+        return self.labels
+
+    @property
+    def kind(self) -> str:
+        """Its kind of input."""
+        return {TableFeatures: "table", NamedFeatures: "named"}.get(type(self.features), "numbered")
+
+    def expected(self, schema: Mapping[str, Any]) -> Expected:
+        """Returns what it expects of a file."""
+        expected = Expected(self.name, self.kind, list(map(str, self.labels)), schema=schema)
+        if not isinstance(table := self.features, TableFeatures):
+            return expected
+        strings = table.categories + table.texts
+        return dataclasses.replace(expected, number_names=table.number_names, string_names=strings)
+
+    def sites(self, inputs: Any) -> Sites:
+        """Returns the features of a matrix, a table, a data frame's columns or a list of dicts."""
+        if isinstance(self.features, TableFeatures):
+            return _one_each(self.features.transform(self._table(self.features, inputs)))
+        if isinstance(self.features, NamedFeatures):
+            return _one_each(self.features.transform(_dicts(inputs), "row {}".format))
+        if isinstance(inputs, frames.Frame):
+            inputs = np.column_stack(list(inputs.columns.values()))
+        if isinstance(inputs, Table):
+            inputs = inputs.numbers
+            if inputs.shape[1] != self.features:
+                raise ValueError(
+                    f"the table has {inputs.shape[1]} numeric columns, and the model was trained "
+                    f"on {self.features} without names"
+                )
+        return _one_each(inputs)
+
+    def extended(self, inputs: Any, outputs: Any) -> tuple["LabelTask", Sites]:
+        """Returns the task that knows these examples too, and their features."""
+        features: TableFeatures | NamedFeatures
+        if isinstance(self.features, TableFeatures):
+            features, x = self.features.learn(self._table(self.features, inputs))
+        elif isinstance(self.features, NamedFeatures):
+            features, x = self.features.learn(_dicts(inputs), "row {}".format)
+        else:
+            return self, self.sites(inputs)
+        return dataclasses.replace(self, features=features), _one_each(x)
+
+    def carried(
+        self, old: "LabelTask", weights: np.ndarray, shared: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the same weights, since the labels never change."""
+        return weights, shared
+
+    def structure(self, options: Options, cost: Cost) -> LabelVector:
+        """Returns label vectors with the products of labels that the kernel scores."""
+        size, margin = len(self.labels), options.margin
+        if self.is_classes:
+            return one_label(size, cost=cost, margin=margin)
+        order = {"linear": 1, "polynomial": options.degree}.get(options.kernel, 2)
+        pairs = self.pairs if order == 2 else None
+        return label_vector(size, order=order, pairs=pairs, cost=cost, margin=margin)
+
+    def miss_weights(self, weights: float | np.ndarray) -> np.ndarray:
+        """Returns a weight for each label."""
+        return np.broadcast_to(weights, len(self.labels))
+
+    def matrix(self, rows: Iterable[Iterable[Hashable]]) -> np.ndarray:
+        """Returns the outputs that have these labels on."""
+        rows = list(map(list, rows))
+        names = dict.fromkeys(itertools.chain(self.labels, *rows))
+        columns = dict(zip(names, itertools.count()))
+        y = np.zeros((len(rows), len(columns)), np.int32)
+        for row, on in zip(y, rows, strict=True):
+            row[[columns[label] for label in on]] = 1
+        return y
+
+    def encode(self, outputs: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+        """Returns the matrix, if it has a row for each input and only known labels."""
+        if len(outputs) != len(lengths):
+            raise ValueError(f"there are {len(lengths)} inputs, but {len(outputs)} outputs")
+        for row in np.flatnonzero(outputs[:, len(self.labels) :].any(axis=1))[:1]:
+            raise ValueError(
+                f"row {row} has a label that the model does not know: give all classes at the "
+                "first call of partial_fit, or fit again"
+            )
+        return outputs[:, : len(self.labels)]
+
+    def decode(self, y: np.ndarray, lengths: np.ndarray, inputs: Any, notice: Notice) -> np.ndarray:
+        """Returns the matrix."""
+        return y
+
+    def one_of_each(self, y: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+        """Returns `y` with exactly one label on in each exclusive run."""
+        y = y.copy()
+        for first, stop in self.exclusive:
+            chosen = (y + probabilities)[:, first:stop].argmax(axis=1)
+            y[:, first:stop] = chosen[:, None] == np.arange(stop - first)
+        return y
+
+    def probabilities(self, marginals: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+        """Returns the marginals."""
+        return marginals
+
+    def truth(self, outputs: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+        """Returns the known labels' columns."""
+        return outputs[:, : len(self.labels)]
+
+    def scores(self, gold: np.ndarray, predicted: np.ndarray) -> dict[str, float]:
+        """Returns `label_scores`."""
+        return metrics.label_scores(gold, _widened(predicted, gold))
+
+    def counts(self, gold: np.ndarray, predicted: np.ndarray) -> dict[Any, Counts]:
+        """Returns each label's counts."""
+        predicted = _widened(predicted, gold)
+        totals = np.array([gold * predicted, gold, predicted]).sum(axis=1).T
+        counts = dict(zip(self.labels, map(Counts._make, totals.tolist()), strict=False))
+        if len(unseen := totals[len(self.labels) :]):
+            counts["(not in training)"] = Counts._make(unseen.sum(axis=0).tolist())
+        return counts
+
+    def feature_name(self, column: int) -> str:
+        """Returns a column's name, or its number from 0."""
+        return f"x[{column}]" if isinstance(self.features, int) else self.features.names[column]
+
+    @staticmethod
+    def _table(features: TableFeatures, inputs: Any) -> Table:
+        if isinstance(inputs, list):
+            names = features.number_names + features.categories + features.texts
+            inputs = frames.Frame(frames.record_columns(_dicts(inputs), names), len(inputs))
+        if isinstance(inputs, frames.Frame):
+            return frames.table_like(inputs, features)
+        if isinstance(inputs, Table):
+            return inputs
+        if features.categories + features.texts or inputs.shape[1] != len(features.number_names):
+            raise ValueError("the model was trained on named columns: give a data frame")
+        return Table(inputs.shape[0], checked_matrix(inputs, raw=True), features.number_names, {})
+
+
+def label_task(
+    columns: Mapping[str, Sequence[Hashable]], rows: Sequence[Sequence[Hashable]]
+) -> LabelTask:
+    """Returns the task of a file's label columns, each with its labels, given each row's."""
+    task = LabelTask(tuple(itertools.chain.from_iterable(columns.values())))
+    if not task.labels:
+        raise ValueError("no row has a label: there is nothing to train on")
+    y, ends = task.matrix(rows), itertools.accumulate(map(len, columns.values()), initial=0)
+    runs = [
+        (a, b) for a, b in itertools.pairwise(ends) if b > a + 1 and (y[:, a:b].sum(1) == 1).all()
+    ]
+    return dataclasses.replace(task, exclusive=tuple(runs))
+
+
+def _one_each(x: Matrix) -> Sites:
+    x = checked_matrix(x, raw=True)
+    return Sites(x, np.ones(x.shape[0], int))
+
+
+def _dicts(inputs: Any) -> list[Any]:
+    if not isinstance(inputs, list) or not all(isinstance(row, Mapping) for row in inputs):
+        raise TypeError("the model was trained on dicts or on a table: give a list of dicts")
+    return inputs
+
+
+def _widened(predicted: np.ndarray, gold: np.ndarray) -> np.ndarray:
+    return np.pad(predicted, ((0, 0), (0, gold.shape[1] - predicted.shape[1])))
+
+
+def _dependent_pairs(y: np.ndarray) -> tuple[tuple[int, int], ...]:
+    """Returns the pairs of labels whose counts stray most from independence."""
+    values = y.astype(np.float32)
+    expected = np.outer(values.sum(axis=0), values.mean(axis=0))
+    strength = np.triu((values.T @ values - expected) ** 2 / (expected + 1), 1).ravel()
+    best = np.argsort(-strength, kind="stable")[: _PAIRS_PER_LABEL * y.shape[1]]
+    return tuple(sorted(divmod(place, y.shape[1]) for place in best[strength[best] > 0].tolist()))

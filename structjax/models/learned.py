@@ -1,0 +1,103 @@
+"""What training has learned, as NumPy arrays without padding, and its way back to the device."""
+
+import dataclasses
+from collections.abc import Callable
+
+import jax
+import numpy as np
+import scipy.sparse
+
+from structjax import shapes
+from structjax.encoders.tables import Matrix
+from structjax.features.inputs import matrix_rows
+from structjax.protocols import Scores
+from structjax.scorers.linear import LinearScores
+from structjax.scorers.support import SupportBuffer
+from structjax.training.state import State
+from structjax.training.trainer import Trainer
+from structjax.weights import Weights
+
+Carry = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
+
+
+@dataclasses.dataclass(frozen=True)
+class Learned:
+    """The weights that predict, and what is needed to go on averaging them.
+
+    Attributes:
+      weights: A row for each feature, or for each row of `support`.
+      shared: The potentials that ignore the input.
+      support: A kernel model's rows.
+      seen: How many examples have been visited.
+      ahead: By how much the last iterate's weights and shared potentials exceed these, which are
+        then the mean. A model file leaves that out, and training goes on from the mean.
+    """
+
+    weights: np.ndarray
+    shared: np.ndarray
+    support: Matrix | None
+    seen: int
+    ahead: tuple[np.ndarray, np.ndarray] | None = None
+
+    @staticmethod
+    def of(trainer: Trainer, state: State) -> "Learned":
+        """Copies a state to the host."""
+        support, seen, count = getattr(state.scores, "support", None), int(state.seen), None
+        weights = (support or state.scores).weights  # type: ignore[union-attr]
+        if support is not None:
+            support = support.inputs.to_host(count := int(support.count))
+        sites, shared = (
+            jax.tree.map(lambda a: np.asarray(a)[:count], weights),
+            jax.device_get(state.shared),
+        )
+        if not trainer.average:
+            return Learned(sites.current, shared.current, support, seen)
+        ahead = sites.lag / max(seen, 1), shared.lag / max(seen, 1)
+        return Learned(sites.current - ahead[0], shared.current - ahead[1], support, seen, ahead)
+
+    def carried(self, carry: Carry, width: int, blocks: int) -> "Learned":
+        """Returns the same model with new outputs, and each of `blocks` of features widened."""
+
+        def widened(rows: np.ndarray) -> np.ndarray:
+            return np.concatenate([shapes.padded(a, width) for a in np.split(rows, blocks)])
+
+        def pair(weights: np.ndarray, shared: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            return carry(widened(weights) if self.support is None else weights, shared)
+
+        support = self.support
+        if isinstance(support, np.ndarray):
+            support = widened(support.T).T
+        elif support is not None:
+            block, column = np.divmod(support.indices, support.shape[1] // blocks)
+            entries = support.data, block * width + column, support.indptr
+            support = scipy.sparse.csr_array(entries, (support.shape[0], blocks * width))
+        return Learned(
+            *pair(self.weights, self.shared), support, self.seen, self.ahead and pair(*self.ahead)
+        )
+
+    def scores(self, trainer: Trainer) -> Scores:
+        """Returns the function that predicts."""
+        return self._scores(trainer, self.weights, None)
+
+    def state(self, trainer: Trainer) -> State:
+        """Returns the state to train on from."""
+        sites, shared = self.ahead or (np.zeros_like(self.weights), np.zeros_like(self.shared))
+        counts = jax.device_put((np.int32(self.seen), np.int32(0)))
+        scores = self._scores(trainer, self.weights + sites, sites * self.seen)
+        last = Weights(*jax.device_put((self.shared + shared, shared * self.seen)))
+        return State(scores, last, *counts, memories=None, objective=None)  # type: ignore[misc]
+
+    def _scores(self, trainer: Trainer, current: np.ndarray, lag: np.ndarray | None) -> Scores:
+        count = len(current)
+        size = count if self.support is None else shapes.rounded(count)
+
+        def moved(array: np.ndarray) -> jax.Array:
+            return jax.device_put(array if size == count else shapes.padded(array, size))
+
+        weights = Weights(first := moved(current), first if lag is None else moved(lag))
+        if self.support is None:
+            return LinearScores(weights)
+        rows = matrix_rows(self.support, rows=size)
+        owners = jax.device_put((np.full((size, 2), -1, np.int32), np.int32(count)))
+        empty = trainer.init_from_rows(rows, 0).scores
+        return dataclasses.replace(empty, support=SupportBuffer(rows, weights, *owners))  # type: ignore[type-var]

@@ -1,0 +1,128 @@
+"""A trained model: takes users' inputs, and answers in users' terms."""
+
+import dataclasses
+import functools
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from structjax.encoders.tables import Matrix
+from structjax.models.label_task import LabelTask
+from structjax.models.learned import Learned
+from structjax.models.options import Options
+from structjax.models.recipe import Recipe
+from structjax.models.task import Notice, Sites, Task
+from structjax.protocols import Ranked, Scores
+from structjax.training import answers
+from structjax.training.predict import Potentials, best_outputs, site_potentials
+from structjax.training.trainer import Trainer
+
+
+@dataclasses.dataclass(frozen=True)
+class Model:
+    """All that prediction needs.
+
+    Attributes:
+      task: The vocabularies of inputs and outputs.
+      recipe: The scaling, the kernel and the other choices.
+      learned: The weights.
+      temperature: Divides the scores to make probabilities.
+      row_size: The most features that a training row had.
+      options: As the user gave them.
+      facts: About the training run, to report.
+      schema: As in `Examples`.
+    """
+
+    task: Task
+    recipe: Recipe
+    learned: Learned
+    temperature: float
+    row_size: int
+    options: Options
+    facts: Mapping[str, Any]
+    schema: Mapping[str, Any]
+
+    @functools.cached_property
+    def trainer(self) -> Trainer:
+        """Its structure, scorer and learner."""
+        return self.recipe.trainer(self.task)
+
+    @functools.cached_property
+    def _scores(self) -> Scores:
+        return self.learned.scores(self.trainer)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickles without what is on the device."""
+        return Model, tuple(getattr(self, field.name) for field in dataclasses.fields(self))
+
+    def potentials(self, x: Matrix) -> np.ndarray:
+        """Returns the potentials of rows that are already scaled."""
+        return site_potentials(self._scores, x, self.row_size)
+
+    def score(
+        self, inputs: Any, sites: Sites | None = None, notice: Notice = warnings.warn
+    ) -> "Scored":
+        """Returns the potentials of inputs, from which all answers follow."""
+        sites = sites or self.task.sites(inputs)
+        rows = self.potentials(self.recipe.matrix(sites))
+        potentials = Potentials(rows, self.learned.shared, sites.lengths)
+        return Scored(
+            self.task, self.trainer.structure, potentials, self.temperature, inputs, notice
+        )  # type: ignore[arg-type]
+
+
+@dataclasses.dataclass(frozen=True)
+class Scored:
+    """Inputs with their potentials."""
+
+    task: Task
+    structure: Ranked
+    potentials: Potentials
+    temperature: float
+    inputs: Any
+    notice: Notice
+
+    @property
+    def lengths(self) -> np.ndarray:
+        """How many sites each example has."""
+        return self.potentials.lengths
+
+    def best(self) -> Any:
+        """Returns the best output of each input."""
+        y = best_outputs(self.structure, self.potentials)
+        if isinstance(self.task, LabelTask) and self.task.exclusive and not self.task.is_classes:
+            y = self.task.one_of_each(y, self.probabilities())
+        return self.task.decode(y, self.lengths, self.inputs, self.notice)
+
+    def nbest(self, count: int) -> list[list[tuple[Any, float]]]:
+        """Returns up to `count` pairs of an output and its score for each input, best first."""
+        found = answers.nbest_outputs(self.structure, self.potentials, count)
+        if isinstance(self.task, LabelTask):
+            return found
+
+        def decoded(example: int, y: np.ndarray) -> Any:
+            one = slice(example, example + 1)
+            return self.task.decode(y, self.lengths[one], inputs[one], self.notice)[0]
+
+        inputs = list(self.inputs)
+        return [[(decoded(i, y), score) for y, score in pairs] for i, pairs in enumerate(found)]
+
+    def probabilities(self) -> np.ndarray:
+        """Returns each site's probability of each of the task's labels."""
+        if not len(self.potentials.sites):
+            return np.zeros((0, len(self.task.labels)))
+        marginals = answers.marginals(self.structure, self.potentials, self.temperature)
+        return self.task.probabilities(marginals, self.lengths)
+
+    def confidences(self, outputs: Any) -> list[np.ndarray]:
+        """Returns, for each input, the probability of each label, or of each part of its output."""
+        if isinstance(self.task, LabelTask):
+            return list(self.probabilities())
+        return self.task.confidences(self.probabilities(), outputs, self.lengths)  # type: ignore[attr-defined]
+
+    def compatibility(self, outputs: Any) -> np.ndarray:
+        """Returns `F(x, y)` for each input and its output."""
+        y = self.task.encode(outputs, self.lengths)
+        return answers.compatibilities(self.structure, self.potentials, y)

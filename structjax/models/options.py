@@ -1,0 +1,108 @@
+"""The options that the command line and the estimators share. Importing this needs no JAX."""
+
+import dataclasses
+import math
+import numbers
+from typing import Any
+
+KERNELS = ("auto", "linear", "polynomial", "rbf")
+ONLINE_LEARNERS, SVMS = ("perceptron", "pa", "pa1", "pa2"), ("svm_hard", "svm_l1", "svm_l2")
+COSTS = ("hamming", "zero_one", "average", "asymmetric")
+SCHEMES = ("auto", "none", "IOB1", "IOB2", "IOBES", "BILOU")
+
+MAX_TOKENS = 2**20  # In one sequence.
+MAX_LABELS = 4096
+MAX_NBEST = 10_000
+
+
+def _option(default: Any, kind: Any, explanation: str, *, least: float | None = None) -> Any:
+    """Declares an option. Its `kind` is a type or its choices. A number is positive or `least`."""
+    metadata = {"kind": kind, "help": explanation, "least": least}
+    return dataclasses.field(default=default, metadata=metadata)
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    """How to train. None and "auto" leave a choice to the data."""
+
+    kernel: Any = _option("auto", KERNELS, "auto takes rbf for dense data, and linear for sparse")
+    degree: int = _option(2, int, "of the polynomial kernel (x.x' + offset)^degree")
+    offset: float = _option(1.0, float, "of the polynomial kernel", least=0)
+    bandwidth: float | None = _option(None, float, "of the RBF kernel; from the data's variance")
+    normalize: Any = _option("auto", ("auto", True, False), "whether to rescale inputs and kernel")
+    learner: str = _option("pa1", ONLINE_LEARNERS + SVMS, "how far to step")
+    C: float | None = _option(None, float, "the price of slack; higher fits the data more closely")
+    cost: str = _option("hamming", COSTS, "what a wrong output costs")
+    cost_scale: float = _option(1.0, float, "multiplies the cost")
+    miss_weight: Any = _option(1.0, list, "the cost of missing a label: one number, or one a label")
+    rival: str = _option("max_loss", ("max_loss", "prediction"), "the wrong output to learn from")
+    margin: str = _option("linear", ("linear", "sqrt"), "win by the cost, or by its root")
+    epochs: int | None = _option(None, int, "the most passes over the data")
+    tol: float = _option(0.01, float, "the relative duality gap at which an SVM stops", least=0)
+    average: bool = _option(True, bool, "whether an online learner returns its mean iterate")
+    shuffle: bool = _option(True, bool, "whether each pass takes a new order")
+    order: int = _option(1, (1, 2), "of a chain: how many earlier tags a tag depends on")
+    window: int | None = _option(None, int, "tokens of context on each side", least=0)
+    scheme: str = _option("auto", SCHEMES, "how tags mark spans")
+    budget: int | None = _option(None, int, "the most support rows that an online learner keeps")
+    labels: Any = _option(None, str, "a table's label columns: names with commas, or a Mulan XML")
+    ignore: Any = _option(None, str, "a table's columns that are no features; by default its ids")
+    seed: int = _option(0, int, "the same seed gives the same model", least=0)
+    devices: int = _option(1, int, "how many JAX devices to use")
+    checkpoint: Any = _option(None, str, "a file to save progress in, and to resume from")
+
+    def checked(self) -> "Options":
+        """Returns these options as plain Python values, or raises and names a wrong one."""
+        fields = dataclasses.fields(self)
+        options = Options(**{f.name: _checked(f, getattr(self, f.name)) for f in fields})
+        if options.learner in SVMS and options.rival != "max_loss":
+            raise ValueError("an SVM needs rival=max_loss: use an online learner, such as pa1")
+        if options.learner in SVMS and options.budget is not None:
+            raise ValueError("budget is for online learners: use pa1, or compress the trained SVM")
+        return options
+
+
+def checked_count(name: str, count: Any) -> int:
+    """Returns how many best outputs are asked for, or raises."""
+    if (count := _number(name, count, int, None)) > MAX_NBEST:
+        raise ValueError(f"{name} is {count:,}, and the limit is {MAX_NBEST:,}")
+    return int(count)
+
+
+def _checked(field: dataclasses.Field[Any], value: Any) -> Any:
+    name, kind, least = field.name, field.metadata["kind"], field.metadata["least"]
+    if (
+        (value is None and field.default is None)
+        or kind is str
+        or (name == "kernel" and callable(value))
+    ):
+        return value
+    if kind is list:
+        if isinstance(value, dict):
+            return {label: _number(name, weight, float, None) for label, weight in value.items()}
+        if getattr(value, "ndim", isinstance(value, list | tuple)):
+            return tuple(_number(name, weight, float, None) for weight in value)
+        kind = float
+    if kind in (int, float):
+        return _number(name, value, kind, least)
+    choices = (True, False) if kind is bool else kind
+    for choice in choices:
+        if str(value).lower() == str(choice).lower():
+            return choice
+    raise ValueError(f"{name} must be one of {', '.join(map(str, choices))}, got {value!r}")
+
+
+def _number(name: str, value: Any, kind: type, least: float | None) -> Any:
+    value = value.item() if getattr(value, "ndim", None) == 0 else value
+    fits = isinstance(value, numbers.Integral if kind is int else numbers.Real)
+    if (
+        not fits
+        or isinstance(value, bool)
+        or not math.isfinite(value)
+        or value < 0
+        or (value == 0 and least is None)
+    ):
+        bound = "more than zero" if least is None else "zero or more"
+        sort = "whole" if kind is int else "finite"
+        raise ValueError(f"{name} must be a {sort} number, {bound}, got {value!r}")
+    return kind(value)

@@ -1,0 +1,289 @@
+"""The task of predicting a tag for each token."""
+
+import collections
+import dataclasses
+import itertools
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+import scipy.sparse
+
+from structjax import metrics, shapes
+from structjax.costs import Cost
+from structjax.data import spans, templates
+from structjax.data.examples import Expected
+from structjax.data.sequences import checked_sequences
+from structjax.data.tags import TagSet, tag_set
+from structjax.data.text_features import TextFeatures, text_features
+from structjax.encoders.named import NamedFeatures, Place
+from structjax.encoders.tables import Matrix
+from structjax.features.inputs import checked_matrix
+from structjax.formats.tokens import TOKENIZER
+from structjax.models.options import MAX_TOKENS, Options
+from structjax.models.task import Counts, Notice, Sites, plain
+from structjax.structures.chain import Chain, chain
+
+_WITH_ENDS = {1: 130, 2: 60}  # By order, the most IOBES tags. Past that, IOB2 is much quicker.
+_WORD_WINDOW, _LETTER_WINDOW, _RESIDUE_WINDOW = 2, 3, 8
+_RESIDUES = 32  # An alphabet up to this size is one of bases or amino acids.
+
+
+@dataclasses.dataclass(frozen=True)
+class SequenceTask:
+    """Inputs and outputs are lists with an item for each sequence.
+
+    Attributes:
+      tags: Numbers the tags.
+      features: How tokens become rows of a matrix, or its width if they are rows.
+      tokenizer: The name of the rules that split raw text.
+    """
+
+    tags: TagSet
+    features: TextFeatures | NamedFeatures | int
+    tokenizer: str
+
+    name: ClassVar[str] = "sequence"
+
+    @property
+    def labels(self) -> Sequence[Hashable]:
+        """The tags, as users write them."""
+        return self.tags.written_tags
+
+    @property
+    def column_names(self) -> Sequence[Hashable]:
+        """The tags as they are learned."""
+        return self.tags.tags
+
+    @property
+    def kind(self) -> str:
+        """Its kind of input."""
+        return {TextFeatures: "columns", NamedFeatures: "named"}.get(
+            type(self.features), "numbered"
+        )
+
+    def expected(self, schema: Mapping[str, Any]) -> Expected:
+        """Returns what it expects of a file."""
+        columns = self.features.token_columns if isinstance(self.features, TextFeatures) else 1
+        return Expected(self.name, self.kind, list(map(str, self.labels)), columns, schema=schema)
+
+    def sites(self, inputs: Any) -> Sites:
+        """Returns the features of each token."""
+        inputs, lengths = checked_inputs(inputs)
+        if isinstance(self.features, TextFeatures):
+            return Sites(*self.features.transform(inputs))
+        if isinstance(self.features, NamedFeatures):
+            return Sites(self.features.transform(*_tokens(inputs, lengths)), lengths)
+        return Sites(_stacked(inputs, lengths, self.features), lengths)
+
+    def extended(self, inputs: Any, outputs: Any) -> tuple["SequenceTask", Sites]:
+        """Returns the task that knows these examples too, and their features."""
+        (inputs, lengths), task = checked_inputs(inputs), self
+        if (
+            not {*self.labels}
+            >= (found := dict.fromkeys(itertools.chain.from_iterable(outputs))).keys()
+        ):
+            task = dataclasses.replace(task, tags=self.tags.extended(map(plain, found)))
+        if isinstance(self.features, NamedFeatures):
+            features, x = self.features.learn(*_tokens(inputs, lengths))
+            return dataclasses.replace(task, features=features), Sites(x, lengths)
+        if isinstance(self.features, TextFeatures):
+            task = dataclasses.replace(task, features=self.features.extended(inputs))
+        return task, task.sites(inputs)
+
+    def carried(
+        self, old: "SequenceTask", weights: np.ndarray, shared: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Returns an `old` task's weights and transitions, with zeros for new tags."""
+        if old.tags == self.tags:
+            return weights, shared
+        size, moved = len(self.tags), np.array([*map(self.tags.tags.index, old.tags.tags)])
+        pairs, triples = np.split(shared, [(len(moved) + 1) ** 2])
+
+        def spread(values: np.ndarray, shape: tuple[int, ...], *places: np.ndarray) -> np.ndarray:
+            result = np.zeros(shape, values.dtype)
+            result[np.ix_(*places)] = values.reshape(*map(len, places))
+            return result
+
+        tables = [spread(pairs, (size + 1,) * 2, *[np.append(moved, size)] * 2).ravel()]
+        if len(triples):
+            tables.append(spread(triples, (size,) * 3, *[moved] * 3).ravel())
+        return spread(
+            weights, (len(weights), size), np.arange(len(weights)), moved
+        ), np.concatenate(tables)
+
+    def structure(self, options: Options, cost: Cost) -> Chain:
+        """Returns the chain that allows only valid sequences."""
+        size, order, margin = len(self.tags), options.order, options.margin
+        return chain(size, order=order, allowed=self.tags.allowed, cost=cost, margin=margin)
+
+    def miss_weights(self, weights: float | np.ndarray) -> np.ndarray:
+        """Returns a weight for each learned tag. One number weighs the tokens in spans."""
+        if self.tags.scheme is None:
+            return np.broadcast_to(weights, len(self.tags))
+        if not np.ndim(weights):
+            return np.where(np.array(self.tags.tags) == spans.OUTSIDE, 1, weights)
+        sure = np.eye(len(self.tags))
+        return self.tags.written_marginals(sure, np.ones(len(sure), int)) @ np.asarray(weights)
+
+    def encode(self, outputs: Any, lengths: np.ndarray) -> np.ndarray:
+        """Returns the numbers of all tags, joined."""
+        return self.tags.encode(outputs, lengths)
+
+    def decode(self, y: np.ndarray, lengths: np.ndarray, inputs: Any, notice: Notice) -> Any:
+        """Returns a list of tags for each sequence."""
+        return self.tags.decode(y, lengths)
+
+    def probabilities(self, marginals: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+        """Returns each token's probability of each of `labels`."""
+        return self.tags.written_marginals(marginals, lengths)
+
+    def truth(self, outputs: Any, lengths: np.ndarray) -> np.ndarray:
+        """Returns which of `labels` each token has, if any."""
+        number = dict(zip(self.labels, itertools.count()))
+        tags = itertools.chain.from_iterable(checked_sequences(outputs, "tags", lengths))
+        return np.array([number.get(tag, -1) for tag in tags])[:, None] == np.arange(len(number))
+
+    def confidences(
+        self, probabilities: np.ndarray, outputs: Any, lengths: np.ndarray
+    ) -> list[np.ndarray]:
+        """Returns the probability of each tag of each output."""
+        return np.split(probabilities[self.truth(outputs, lengths)], lengths.cumsum()[:-1])
+
+    def scores(self, gold: Any, predicted: Any) -> dict[str, float]:
+        """Returns `sequence_scores`, with span F1 only if the tags mark spans."""
+        scores = metrics.sequence_scores(gold, predicted)
+        if self.tags.scheme is None and tuple(self.labels) != (spans.OUTSIDE,):
+            scores.pop("span_f1", None)
+        return scores
+
+    def counts(self, gold: Any, predicted: Any) -> dict[Any, Counts]:
+        """Returns the counts of each type of span, or else of each tag."""
+
+        def items(side: Any) -> set[tuple[Any, ...]]:
+            if self.tags.scheme is None:
+                return {(i, *token) for i, tags in enumerate(side) for token in enumerate(tags)}
+            return {(i, *span) for i, tags in enumerate(side) for span in spans.read_spans(tags)}
+
+        return counted(items(gold), items(predicted))
+
+    def feature_name(self, column: int) -> str:
+        """Returns a column's name, or its number from 0."""
+        if isinstance(self.features, int):
+            return f"x[{column}]"
+        if isinstance(self.features, TextFeatures):
+            return self.features.name(column)
+        return self.features.names[column]
+
+
+def counted(gold: set[tuple[Any, ...]], predicted: set[tuple[Any, ...]]) -> dict[Any, Counts]:
+    """Returns the counts of each label, which is the last part of an item."""
+    sides = [
+        collections.Counter(item[-1] for item in s) for s in (gold & predicted, gold, predicted)
+    ]
+    labels = sorted(sides[1] | sides[2], key=str)
+    return {label: Counts(*(side[label] for side in sides)) for label in labels}
+
+
+def sequence_task(
+    inputs: Any, outputs: Any, options: Options, classes: Any
+) -> tuple[SequenceTask, Sites, int]:
+    """Returns the task of these examples, their features, and the window of the templates."""
+    inputs, lengths = checked_inputs(inputs)
+    outputs = checked_sequences(outputs, "tags", lengths)
+    tags = tag_set(outputs, scheme=options.scheme)
+    if len(tags) > _WITH_ENDS[options.order]:
+        tags = tag_set(outputs, scheme=options.scheme, ends=False)
+    if classes is not None:
+        tags = tags.extended(map(plain, classes))
+    if tags.scheme is None:
+        tags = TagSet(tuple(sorted(map(plain, tags.tags), key=lambda t: (str(type(t)), t))), None)
+    chain(len(tags), order=options.order)  # Refuses too many tags before any long work.
+    first, window = inputs[np.flatnonzero(lengths)[0]], options.window or 0
+    token = None if scipy.sparse.issparse(first) else next(iter(first))
+    features: TextFeatures | NamedFeatures | int = NamedFeatures()
+    if isinstance(token, str) or (isinstance(token, tuple) and _are_columns(inputs)):
+        chosen, window = _templates(inputs, options.window)
+        task = SequenceTask(tags, text_features(inputs, chosen), TOKENIZER)
+        return task, task.sites(inputs), window
+    if (
+        token is None
+        or np.asarray(token if hasattr(token, "__len__") and len(token) else "").dtype.kind
+        in "biufc"
+    ):
+        features = np.shape(first)[1]
+    elif not hasattr(token, "__len__"):
+        raise TypeError(
+            f"each sequence must be a list of tokens or a matrix, but one starts with {token!r}. "
+            "For one number a token, give each sequence the shape [tokens, 1]"
+        )
+    return *SequenceTask(tags, features, TOKENIZER).extended(inputs, ()), window
+
+
+def checked_inputs(inputs: Any) -> tuple[list[Any], np.ndarray]:
+    """Returns the sequences as a list, and their lengths."""
+    if isinstance(inputs, str) or (
+        getattr(inputs, "ndim", 1) == 2
+        and getattr(inputs, "dtype", np.dtype(float)).kind not in "OU"
+    ):
+        what = "a string" if isinstance(inputs, str) else "a flat table"
+        raise TypeError(
+            f"X must be a list of sequences, each with an item for each token, got {what}"
+        )
+    inputs = checked_sequences(inputs, "X")
+    inputs = [s.to_numpy() if hasattr(s, "columns") else s for s in inputs]
+    lengths = np.array([s.shape[0] if hasattr(s, "shape") else len(s) for s in inputs], int)
+    for long in np.flatnonzero(lengths > MAX_TOKENS)[:1]:
+        raise ValueError(
+            f"sequence {long} has {lengths[long]:,} tokens, and the limit is {MAX_TOKENS:,}"
+        )
+    return inputs, lengths
+
+
+def _are_columns(inputs: list[Any]) -> bool:
+    """Tells tuples of a word and its other columns from tuples of numbers or of feature names."""
+    tokens = list(itertools.chain.from_iterable(inputs))
+    return len(set(map(len, tokens))) == 1 and all(
+        isinstance(cell, str) for cell in tokens[0] or [0]
+    )
+
+
+def _templates(inputs: list[Any], window: int | None) -> tuple[list[str], int]:
+    sample = list(itertools.islice(itertools.chain.from_iterable(inputs), 20_000))
+    columns = 1 if isinstance(sample[0], str) else len(sample[0])
+    words = [token[0] if isinstance(token, tuple) else token for token in sample]
+    if sum(isinstance(word, str) and len(word) == 1 for word in words) < 0.8 * len(words):
+        window = _WORD_WINDOW if window is None else window
+        return templates.default_templates(columns=columns, window=window), window
+    alphabet = len(set(words))
+    if window is None:
+        window = _RESIDUE_WINDOW if alphabet <= _RESIDUES else _LETTER_WINDOW
+    longest = 5 if alphabet <= 6 else 4 if alphabet <= 4 * _RESIDUES else 3
+    return templates.character_templates(columns=columns, window=window, longest=longest), window
+
+
+def _tokens(inputs: list[Any], lengths: np.ndarray) -> tuple[Any, Place]:
+    def place(site: int) -> str:
+        return "sequence {}, token {}".format(*shapes.locate(site, lengths))
+
+    return itertools.chain.from_iterable(inputs), place
+
+
+def _stacked(inputs: list[Any], lengths: np.ndarray, width: int) -> Matrix:
+    """Returns the rows of all sequences. Sparse ones may have any width, as files give them."""
+    matrices = []
+    for index in np.flatnonzero(lengths):
+        try:
+            matrices.append(checked_matrix(inputs[index], raw=True))
+            if isinstance(matrices[-1], np.ndarray) and matrices[-1].shape[1] != width:
+                raise ValueError(f"x has {matrices[-1].shape[1]} features, not {width}")
+        except ValueError as error:
+            raise ValueError(f"sequence {index}: {error}") from None
+    if all(isinstance(matrix, np.ndarray) for matrix in matrices):
+        return np.concatenate(matrices) if matrices else scipy.sparse.csr_array((0, width))
+    width = max(matrix.shape[1] for matrix in matrices)
+    rows = map(scipy.sparse.csr_array, matrices)
+    widened = [
+        scipy.sparse.csr_array((m.data, m.indices, m.indptr), (m.shape[0], width)) for m in rows
+    ]
+    return scipy.sparse.vstack(widened, "csr")

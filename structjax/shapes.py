@@ -1,0 +1,46 @@
+"""Rounds sizes up, so that data of similar size reuse compiled code."""
+
+import numpy as np
+
+_DOUBLINGS = 5
+
+
+def rounded(size: int, least: int = 256) -> int:
+    """Returns `least` times a power of two, or for large sizes at most a quarter more than `size`.
+
+    >>> rounded(3), rounded(300), rounded(100_000)
+    (256, 512, 114688)
+    """
+    power = least << max(0, -(-int(size) // least) - 1).bit_length()
+    step = power if power <= least << _DOUBLINGS else power // 8
+    return max(least, -(-int(size) // step) * step)
+
+
+def padded(array: np.ndarray, size: int, fill: int = 0) -> np.ndarray:
+    """Returns `array` with rows of `fill` added to make `size`. Quicker than `np.pad`."""
+    result = np.zeros((size, *array.shape[1:]), array.dtype)
+    result[: len(array)] = array
+    if fill:
+        result[len(array) :] = fill
+    return result
+
+
+def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """Returns the ranges from each start, of each length, joined.
+
+    >>> ranges(np.array([5, 0]), np.array([2, 3])).tolist()
+    [5, 6, 0, 1, 2]
+    """
+    return np.repeat(starts - (lengths.cumsum() - lengths), lengths) + np.arange(lengths.sum())
+
+
+def sites_of(examples: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """Returns the sites of some examples, given the lengths of all."""
+    return ranges((lengths.cumsum() - lengths)[examples], lengths[examples])
+
+
+def locate(site: int, lengths: np.ndarray) -> tuple[int, int]:
+    """Returns which example a site belongs to, and its place in that example."""
+    ends = np.cumsum(lengths)
+    example = int(ends.searchsorted(site, "right"))
+    return example, int(site - ends[example] + lengths[example])

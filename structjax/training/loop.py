@@ -1,0 +1,208 @@
+"""The host's training loop, for all learners: progress, stopping, the best epoch, checkpoints."""
+
+import dataclasses
+import sys
+import warnings
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+import tqdm
+
+from structjax import archive, loops
+from structjax.dataset import Dataset
+from structjax.training import checkpoint, epoch, footprint
+from structjax.training.blocks import Order, Run, epoch_order
+from structjax.training.checkpoint import Progress, Snapshot
+from structjax.training.state import Info, Objective, State
+from structjax.training.trainer import Trainer
+
+_BLOCKS_PER_CALL = 64  # Between calls, the bar moves and Ctrl-C is heard.
+_DIVERGING = 20
+_PROBED_SHARE, _PROBED_BLOCKS = 0.2, 64
+
+_learn = loops.host_jit(epoch.learn, donate_argnames="run")
+_measure = loops.host_jit(epoch.measure, donate_argnames="run")
+
+
+class NotSeparableError(ValueError):
+    """A hard margin was asked of data that do not allow one."""
+
+
+class Schedule(NamedTuple):
+    """How long to train, and in which order. `fit` explains each."""
+
+    epochs: int
+    tol: float
+    seed: int | None  # None keeps the order of the data.
+
+
+class Hooks(NamedTuple):
+    """How a caller watches the loop.
+
+    Attributes:
+      on_epoch: As in `fit`.
+      score: Scores the model after an epoch, given its number. The best one is returned.
+      probe: Called late in the first pass, with the model so far and the examples that it has not
+        yet seen. It returns plain JSON.
+      checkpoint: A file to save progress in and resume from.
+      job: Tells this job's checkpoint from that of others with the same arrays.
+      progress: As in `fit`.
+      say: Is told of each epoch where no bar shows, and of a resumption.
+    """
+
+    on_epoch: Callable[[int, State, Info], bool | None] | None = None
+    score: Callable[[int, State], float] | None = None
+    probe: Callable[[State, np.ndarray], Any] | None = None
+    checkpoint: archive.Path | None = None
+    job: str = ""
+    progress: bool | None = None
+    say: Callable[[str], None] = lambda message: None
+
+
+class Outcome(NamedTuple):
+    """A trained state, and how it came about."""
+
+    state: State
+    epoch: int  # After which the state was taken.
+    probed: Any  # What `Hooks.probe` returned, or None if the data were too few to call it.
+
+
+def run(
+    trainer: Trainer, data: Dataset, start: State | None, schedule: Schedule, hooks: Hooks
+) -> Outcome:
+    """Trains on `data`, from `start` or from zero."""
+    footprint.check_fits(trainer, data, extra_copies=hooks.score is not None)
+    loop = _Loop(trainer, data, start or trainer.init_from_rows(data.inputs, 0), schedule, hooks)
+    progress, job = loop.begin(), ""
+    if hooks.checkpoint is not None:
+        given = trainer, dataclasses.replace(data, prepared=None), start
+        job = checkpoint.fingerprint(given, repr((schedule.seed, hooks.job, type(trainer.learner))))
+        progress = checkpoint.resume(hooks.checkpoint, job, progress)
+        if progress.epoch:
+            hooks.say(f"Resuming from {hooks.checkpoint}, after epoch {progress.epoch}.")
+        if progress.epoch > schedule.epochs:
+            raise ValueError(
+                f"{hooks.checkpoint} has already run {progress.epoch} epochs, which is more than "
+                f"epochs={schedule.epochs}: delete it, or name another file"
+            )
+    size = int(np.asarray(data.firsts)[-1])
+    with _progress_bar(progress.epoch * size, schedule.epochs * size, hooks.progress) as bar:
+        while not _has_ended(progress, schedule):
+            progress, info = loop.scored(*loop.next_epoch(progress, bar))
+            if hooks.checkpoint is not None:
+                checkpoint.save(hooks.checkpoint, job, progress)
+            if hooks.on_epoch and _is_true(
+                hooks.on_epoch(progress.epoch, loop.state(progress.now), info)
+            ):
+                break
+    kept = 1 + int(np.argmax(progress.scores)) if progress.scores else progress.epoch
+    return Outcome(loop.state(progress.best or progress.now), kept, progress.probed)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Loop:
+    """What stays the same during a run."""
+
+    trainer: Trainer
+    data: Dataset
+    start: State
+    schedule: Schedule
+    hooks: Hooks
+
+    def begin(self) -> Progress:
+        unknown = Objective.unknown() if self.trainer.is_svm else None
+        return Progress(Snapshot(epoch.begin(self.trainer, self.start, self.data), unknown))
+
+    def state(self, snapshot: Snapshot) -> State:
+        closed = epoch.finish(self.start, snapshot.run, self.data, snapshot.objective)
+        memories = closed.memories
+        if memories is not None:
+            memories = memories.first(int(np.asarray(self.data.firsts)[-1]))
+        scores = self.start.scores.extended(closed.scores)
+        return dataclasses.replace(closed, scores=scores, memories=memories)
+
+    def next_epoch(self, progress: Progress, bar: tqdm.tqdm) -> tuple[Progress, Info]:
+        seed, number, probed = self.schedule.seed, progress.epoch + 1, progress.probed
+        order = epoch_order(self.data, None if seed is None else jax.random.key(seed), number - 1)
+        firsts = np.asarray(self.data.firsts)
+        blocks = np.asarray(order.blocks)[: np.count_nonzero(np.diff(firsts))]
+        probing = self.hooks.probe if number == 1 and len(blocks) > 1 else None
+        unseen = int(np.clip(len(blocks) * _PROBED_SHARE, 1, _PROBED_BLOCKS)) if probing else 0
+        run, infos = self._learn(progress.now.run, order, range(len(blocks) - unseen), bar)
+        if probing:
+            origins = np.asarray(self.data.origins)
+            later = np.concatenate([origins[firsts[b] : firsts[b + 1]] for b in blocks[-unseen:]])
+            probed = probing(self.state(Snapshot(run, None)), later)
+            run, more = self._learn(run, order, range(len(blocks) - unseen, len(blocks)), bar)
+            infos += more
+        info = Info(*map(sum, zip(*infos, strict=True)))  # type: ignore[arg-type]
+        status: dict[str, float] = {"epoch": number, "updates": int(info.updates)}
+        now = Snapshot(run, None)
+        if self.trainer.is_svm:
+            now = Snapshot(*_measure(self.trainer, run, self.data))
+            status["gap"] = float(now.objective.gap)  # type: ignore[union-attr]
+        bar.set_postfix(status, refresh=False)
+        if bar.disable and self.hooks.score is None:
+            gap = f", duality gap {status['gap']:.3g}" if "gap" in status else ""
+            self.hooks.say(f"Epoch {number}: {status['updates']:,} updates{gap}.")
+        return progress._replace(now=now, epoch=number, probed=probed), info
+
+    def scored(self, progress: Progress, info: Info) -> tuple[Progress, Info]:
+        if self.hooks.score is None:
+            return progress, info
+        score = float(self.hooks.score(progress.epoch, self.state(progress.now)))
+        if score > max(progress.scores, default=-np.inf):
+            # A copy, since the next epoch overwrites the run's own buffers.
+            progress = progress._replace(best=jax.tree.map(np.array, progress.now))
+        return progress._replace(scores=(*progress.scores, score)), info
+
+    def _learn(
+        self, run: Run, order: Order, positions: range, bar: tqdm.tqdm
+    ) -> tuple[Run, list[Info]]:
+        infos, examples = [], np.diff(self.data.firsts)[np.asarray(order.blocks)]
+        for first in positions[::_BLOCKS_PER_CALL]:
+            stop = min(first + _BLOCKS_PER_CALL, positions.stop)
+            run, info = _learn(self.trainer, run, self.data, order, first, stop)
+            infos.append(jax.device_get(info))
+            if not np.isfinite(infos[-1].loss):
+                raise FloatingPointError(
+                    "the scores overflowed: normalize the inputs, for example to unit length, or "
+                    "lower the degree"
+                )
+            bar.update(examples[first:stop].sum())
+        return run, infos
+
+
+def _is_true(answer: Any) -> bool:
+    """Tells a wish to stop from whatever a callback happens to return, such as `write`'s count."""
+    return np.asarray(answer).dtype == bool and bool(answer)
+
+
+def _has_ended(progress: Progress, schedule: Schedule) -> bool:
+    """Returns whether the run is over, and says so if an SVM cannot or did not converge."""
+    (epochs, tol, _), last = schedule, progress.epoch == schedule.epochs
+    if progress.now.objective is None:
+        return last
+    objective = jax.device_get(progress.now.objective)
+    # At an optimum the dual is |w|^2 / 2. Without one, it grows for ever while w stays bounded.
+    diverging = objective.dual >= _DIVERGING * objective.squared_norm
+    if np.isinf(objective.primal) and (diverging or last):
+        raise NotSeparableError(
+            f"no model met every margin in {progress.epoch} epochs: the data are not separable, or "
+            "too barely so. Use svm_l1 or svm_l2" + ("" if diverging else ", or raise epochs")
+        )
+    if objective.gap > tol and last:
+        warnings.warn(
+            f"the duality gap is still {objective.gap:.3g} after {epochs} epochs, above tol={tol}: "
+            "raise epochs, lower C, or scale the kernel down",
+            stacklevel=4,
+        )
+    return last or bool(objective.gap <= tol)
+
+
+def _progress_bar(done: int, total: int, show: bool | None) -> tqdm.tqdm:
+    if show is None:
+        show = sys.stderr.isatty() or "ipykernel" in sys.modules
+    return tqdm.tqdm(initial=done, total=total, unit=" examples", unit_scale=True, disable=not show)
