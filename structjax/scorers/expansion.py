@@ -27,6 +27,20 @@ class GroupKernels:
     kernels: tuple[Kernel, ...]
     groups: tuple[int, ...] = static()
 
+    @staticmethod
+    def of(kernels: tuple[Kernel, ...], groups: tuple[int, ...]) -> "GroupKernels":
+        """Pairs kernels with a structure's groups. A single kernel serves them all as one."""
+        if len(kernels) not in (1, len(groups)):
+            raise ValueError(
+                f"the structure has {len(groups)} groups of columns, so the scorer needs one "
+                f"kernel or {len(groups)}, got {len(kernels)}"
+            )
+        return GroupKernels(kernels, (sum(groups),) if len(kernels) == 1 else groups)
+
+    def split(self, weights: Float[Array, "rows width"]) -> list[Float[Array, "columns rows"]]:
+        """Returns each group's columns, transposed."""
+        return jnp.split(weights.T, list(itertools.accumulate(self.groups[:-1])))
+
     def grams(self, a: Rows, b: Rows, dots: Float[Array, "a b"]) -> list[Float[Array, "a b"]]:
         """Returns each group's kernel between `a` and `b`, given their dot products."""
         return [kernel.gram(a, b, dots) for kernel in self.kernels]
@@ -35,8 +49,18 @@ class GroupKernels:
         self, support: Rows, x: Rows, dots: Float[Array, "support sites"], weights: Array
     ) -> Float[Array, "width sites"]:
         """Returns the potentials that weighted `support` rows give `x`, transposed."""
-        columns = jnp.split(weights.T, list(itertools.accumulate(self.groups[:-1])))
-        return jnp.concatenate(list(map(xla.matmul, columns, self.grams(support, x, dots))))
+        grams = self.grams(support, x, dots)
+        return jnp.concatenate(list(map(xla.matmul, self.split(weights), grams)))
+
+
+def own_dots(x: Rows) -> Float[Array, "rows rows"]:
+    """Returns `x @ x.T`."""
+
+    def with_tile(rows: Array) -> Array:
+        dot: Callable[[Any], Array] = x.take(rows).dot_with()
+        return dot(x).T
+
+    return loops.map_rows(with_tile, len(x), len(x), chunk=x.tile)
 
 
 @pytree

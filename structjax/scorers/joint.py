@@ -58,6 +58,7 @@ def joint_polynomial(
     cost: Cost | None = None,
     margin: str = "linear",
     cache_mb: int = CACHE_MB,
+    budget: int | None = None,
 ) -> tuple[LabelVector, KernelScorer]:
     """Returns the structure and scorer of the transformed kernel (section 5.2), at any degree.
 
@@ -73,6 +74,7 @@ def joint_polynomial(
       cost: As in `label_vector`.
       margin: As in `label_vector`.
       cache_mb: As in `kernel_scorer`.
+      budget: As in `kernel_scorer`.
 
     >>> structure, scorer = joint_polynomial(9, degree=2, offset=1.0)
     >>> [kernel.coefficients.tolist() for kernel in scorer.kernels]
@@ -85,7 +87,7 @@ def joint_polynomial(
         PowerSeries(terms * jnp.array([float(_surjections(n, r)) for n in range(degree + 1)]))
         for r in range(1, len(structure.layout.groups) + 1)
     )
-    return structure, kernel_scorer(*kernels, cache_mb=cache_mb)
+    return structure, kernel_scorer(*kernels, cache_mb=cache_mb, budget=budget)
 
 
 def _surjections(n: int, r: int) -> int:

@@ -1,10 +1,12 @@
 """The support buffer: the rows and weights of a kernel model, in arrays of fixed capacity."""
 
+import dataclasses
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy.sparse
-from jaxtyping import Array, Int, Scalar
+from jaxtyping import Array, Bool, Int, Scalar
 
 from structjax.features.inputs import Rows, matrix_rows
 from structjax.parts import changed
@@ -26,14 +28,9 @@ class SupportBuffer:
     @staticmethod
     def of(inputs: Rows, weights: Weights) -> "SupportBuffer":
         """Returns the buffer of those `inputs` that have any weight."""
-        used = changed(weights.current) | changed(weights.lag)
-        order = jnp.argsort(~used)
-        return SupportBuffer(
-            inputs=inputs.take(order),
-            weights=jax.tree.map(lambda array: array[order], weights),
-            owners=jnp.full((len(used), 2), _NO_SLOT, jnp.int32),
-            count=used.sum(dtype=jnp.int32),
-        )
+        owners = jnp.full((len(inputs), 2), _NO_SLOT, jnp.int32)
+        every_row = SupportBuffer(inputs, weights, owners, jnp.asarray(len(inputs), jnp.int32))
+        return every_row.only(changed(weights.current) | changed(weights.lag))
 
     @staticmethod
     def empty(like: Rows, width: int, capacity: int) -> "SupportBuffer":
@@ -47,18 +44,53 @@ class SupportBuffer:
         """How many rows fit."""
         return len(self.owners)
 
+    def owned(self, slot: Scalar | None, sites: int) -> Int[Array, " sites"]:
+        """Returns the row of each of a slot's sites, or the capacity where it has none."""
+        rows = jnp.full(sites, self.capacity)
+        if slot is None:
+            return rows
+        mine = (self.owners[:, 0] == slot) & (slot >= 0)
+        site = jnp.where(mine, self.owners[:, 1], sites)
+        return rows.at[site].set(jnp.arange(self.capacity), mode="drop")
+
+    def disowned(self) -> "SupportBuffer":
+        """Returns the same rows, belonging to no slot."""
+        return dataclasses.replace(self, owners=jnp.full_like(self.owners, _NO_SLOT))
+
+    def only(self, kept: Bool[Array, " capacity"]) -> "SupportBuffer":
+        """Returns the buffer of the `kept` rows. See `moved` before adding sparse rows to it."""
+        order = jnp.argsort(~kept)
+
+        def select(array: Array, fill: int = 0) -> Array:
+            return jnp.where(kept[:, None], array, fill)[order]
+
+        return SupportBuffer(
+            inputs=self.inputs.take(order),
+            weights=jax.tree.map(select, self.weights),
+            owners=select(self.owners, _NO_SLOT),
+            count=kept.sum(dtype=jnp.int32),
+        )
+
+    def moved(self, like: Rows, capacity: int) -> "SupportBuffer":
+        """Copies the used rows to a new buffer, where each row has room for any of `like`."""
+        new = SupportBuffer.empty(like, self.weights.current.shape[1], capacity)
+        old = jnp.arange(self.capacity)
+        rows = jnp.where(old < self.count, old, capacity)
+        weights, owners = jax.tree.map(
+            lambda blank, used: blank.at[rows].set(used, mode="drop"),
+            (new.weights, new.owners),
+            (self.weights, self.owners),
+        )
+        inputs = new.inputs.write(rows, self.inputs)  # type: ignore[arg-type]
+        return SupportBuffer(inputs, weights, owners, self.count)
+
     def add(self, x: Rows, step: Weights, slot: Scalar | None) -> tuple["SupportBuffer", Scalar]:
         """Adds each changed row of `step` into the row that `slot` owns, or else into a new one.
 
         If the new rows do not all fit, nothing is added, and the second result counts them.
         """
         sites, nowhere = jnp.arange(len(x), dtype=jnp.int32), self.capacity
-        owned = jnp.full(len(x), nowhere)
-        if slot is not None:
-            mine = (self.owners[:, 0] == slot) & (slot >= 0)
-            site = jnp.where(mine, self.owners[:, 1], len(x))
-            owned = owned.at[site].set(jnp.arange(self.capacity), mode="drop")
-        touched = changed(step.current)
+        owned, touched = self.owned(slot, len(x)), changed(step.current)
         new = touched & (owned == nowhere)
         free = self.count + jnp.cumsum(new) - 1
         fits = (~new | self.inputs.has_room(free, x)).all()  # type: ignore[arg-type]

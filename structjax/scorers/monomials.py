@@ -1,0 +1,120 @@
+"""The explicit features of a degree-2 kernel (Moh and Buhmann 2008), formed as they are needed.
+
+Let `x_0 = 1`. A monomial is `x_i x_j` for `i <= j`, and
+
+    c_0 + c_1 (x.s) + c_2 (x.s)^2 = sum_{i <= j} beta_ij c_degree(i, j) x_i x_j s_i s_j
+
+where `beta_ij` is 2 if `0 < i < j`, else 1. So a kernel model is linear in the monomials of `x`.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int, Scalar
+
+from structjax import loops, xla
+from structjax.features.inputs import Rows
+from structjax.features.sparse import SparseRows
+from structjax.kernels import PowerSeries
+from structjax.scorers.expansion import GroupKernels
+
+_T = TypeVar("_T")
+
+_PIECE, _ROWS = 256, 32  # Monomials, and rows, that are formed at a time.
+_LONGEST_ROW = 2**15  # Past this, int32 cannot number a row's monomials.
+
+
+class Monomials(NamedTuple):
+    """Some monomials of some rows. Features count from 1, and padding has the value zero."""
+
+    low: Int[Array, "monomials rows"]  # i
+    high: Int[Array, "monomials rows"]  # j
+    values: Float[Array, "monomials rows"]
+
+
+def fold(each: Callable[[Monomials, _T], _T], x: Rows, start: _T) -> _T:
+    """Folds `each` over the monomials of `x`, in pieces, so that long rows need little memory."""
+    if x.row_size > _LONGEST_ROW:
+        raise ValueError(
+            f"x has a row of {x.row_size:,} entries, which is too many to pair: use kernel_scorer"
+        )
+    if isinstance(x, SparseRows):
+        (features, values), longest = x.entries(), x.counts.max()
+    else:
+        values, longest = x.values.T, jnp.asarray(x.row_size)
+        features = jnp.indices(values.shape, jnp.int32)[0]
+    features = jnp.pad(features + 1, ((1, 0), (0, 0)))
+    values = jnp.pad(values, ((1, 0), (0, 0)), constant_values=1)
+    size = min(_PIECE, _triangle(len(values)))
+
+    def piece(number: Scalar | int, carry: _T) -> _T:
+        a, b = _entries_of(number * size + jnp.arange(size))
+        products = jnp.where(
+            (a < len(values))[:, None], xla.take(values, a) * xla.take(values, b), 0
+        )
+        i, j = xla.take(features, a), xla.take(features, b)
+        return each(Monomials(jnp.minimum(i, j), jnp.maximum(i, j), products), carry)
+
+    if size == _triangle(len(values)):
+        return piece(0, start)
+    return loops.loop(xla.batch_max(-(-_triangle(longest + 1) // size)), piece, start)
+
+
+def potentials(
+    look_up: Callable[[Monomials], tuple[Array, Array]],
+    weights: Float[Array, "table width"],
+    x: Rows,
+    length: Scalar,
+) -> Float[Array, "sites width"]:
+    """Returns `sum_monomials value * weights[place]`, where `look_up` gives places and values."""
+
+    def add(monomials: Monomials, total: Array) -> Array:
+        places, values = look_up(monomials)
+        return total + (values[..., None] * xla.take(weights, places)).sum(axis=0)
+
+    def some(sites: Array) -> Array:
+        return fold(add, x.take(sites), jnp.zeros((len(sites), weights.shape[1])))
+
+    return loops.map_rows(some, len(x), length, chunk=_ROWS)
+
+
+def factors(kernels: GroupKernels, low: Array, high: Array) -> Float[Array, "*monomials width"]:
+    """Returns `beta_ij c_degree(i, j)` for each column."""
+    series = jnp.stack([coefficients(kernel) for kernel in kernels.kernels], axis=1)
+    c = jnp.repeat(series, jnp.array(kernels.groups), 1, total_repeat_length=sum(kernels.groups))
+    low, high = low[..., None], high[..., None]
+    return jnp.select([high == 0, low == 0, low == high], [c[0], c[1], c[2]], 2 * c[2])
+
+
+def coefficients(kernel: object) -> Float[Array, "3"]:
+    """Returns `c_0`, `c_1` and `c_2`, or raises if the kernel has no such expansion."""
+    if not isinstance(kernel, PowerSeries) or len(kernel.coefficients) > 3:
+        raise ValueError(
+            "only a polynomial kernel of degree 1 or 2 can be expanded: for any other, see "
+            "compress or kernel_scorer's budget"
+        )
+    return jnp.pad(kernel.coefficients, (0, 3 - len(kernel.coefficients)))
+
+
+def hashes(low: Array, high: Array) -> Int[Array, "*monomials"]:
+    """Returns 32 well-mixed bits for each monomial. Stored models depend on them."""
+    return _mix(_mix(low.astype(jnp.uint32)) + high.astype(jnp.uint32))
+
+
+def _mix(bits: Array) -> Array:
+    """MurmurHash3's finaliser."""
+    bits = (bits ^ (bits >> 16)) * jnp.uint32(0x85EBCA6B)
+    bits = (bits ^ (bits >> 13)) * jnp.uint32(0xC2B2AE35)
+    return bits ^ (bits >> 16)
+
+
+def _triangle(n: _T) -> _T:
+    return n * (n + 1) // 2  # type: ignore[operator]
+
+
+def _entries_of(number: Array) -> tuple[Array, Array]:
+    """Numbers the pairs `b <= a` so that those of a shorter row come first."""
+    a = jnp.round(jnp.sqrt(2.0 * number)).astype(number.dtype)  # Right, or one too many.
+    a -= _triangle(a) > number
+    return a, number - _triangle(a)
