@@ -11,12 +11,12 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Scalar
 
-from structjax.dataset import Dataset
+from structjax.dataset import Block, Dataset
 from structjax.features.inputs import Rows, check_like
 from structjax.parts import changed
 from structjax.pytrees import pytree, static
-from structjax.scorers.exact_block import Uncached
-from structjax.scorers.expansion import GroupKernels
+from structjax.scorers.exact_block import ExactBlock
+from structjax.scorers.expansion import GroupKernels, own_dots
 from structjax.scorers.kernel_scores import KernelScores
 from structjax.scorers.projection import project
 from structjax.scorers.support import SupportBuffer, joined
@@ -65,16 +65,26 @@ class BudgetScores(KernelScores):
         scores, _ = lax.while_loop(lambda carry: carry[1].any(), add_some, (self, touched & fits))
         return scores, touched.sum(dtype=jnp.int32) * ~fits
 
-    def open(self, data: Dataset) -> Uncached:
-        """Returns a sweep without cached potentials, since a projection changes every row."""
+    def open(self, data: Dataset) -> "BudgetScores":
+        """Returns its own `Sweep`. It caches no potentials, since a projection changes all rows."""
         own = self.support.inputs
         check_like(data.inputs, own, own.num_features)
         longest = max(own, data.inputs, key=lambda rows: rows.row_size)
-        return Uncached(self._disowned()._with_room_for(longest))
+        return self._disowned()._with_room_for(longest)
 
-    def close(self, data: Dataset, sweep: Uncached) -> "BudgetScores":
+    def enter(self, data: Dataset, block: Block) -> ExactBlock:
+        """Computes a block's potentials."""
+        x = data.inputs.take(block.sites)
+        dots = None if block.alone else own_dots(x)
+        return ExactBlock.of(self, x, self.potentials(x, block.length), dots)
+
+    def absorb(self, data: Dataset, block: Block, steps: Weights) -> "BudgetScores":
+        """Adds a block's steps. Blocks stay fixed, so its number serves as a slot."""
+        return self.add(data.inputs.take(block.sites), steps, block.number)[0]
+
+    def close(self, data: Dataset, sweep: "BudgetScores") -> "BudgetScores":
         """Returns the whole trained function, within its budget."""
-        return sweep.scores._projected()._disowned()
+        return sweep._projected()._disowned()
 
     def extended(self, closed: KernelScores) -> KernelScores:
         """Returns `closed`, which started from these rows."""

@@ -5,7 +5,7 @@ every earlier update.
 """
 
 import dataclasses
-from typing import Any, Protocol
+from typing import Protocol
 
 import jax
 import jax.numpy as jnp
@@ -18,7 +18,7 @@ from structjax.features.inputs import Rows
 from structjax.parts import Parts, changed_sites
 from structjax.protocols import Sweep
 from structjax.pytrees import pytree
-from structjax.scorers.expansion import GroupKernels, own_dots, response
+from structjax.scorers.expansion import GroupKernels, response
 from structjax.weights import Weights
 
 
@@ -97,25 +97,3 @@ class ExactBlock:
         assert self.grams is not None
         rows, groups = xla.take(self.grams, site), self.sweep.kernels.groups
         return rows if len(groups) == 1 else rows[np.repeat(np.arange(len(groups)), groups)]
-
-
-@pytree
-class Uncached:
-    """The `Sweep` that scores each block afresh, for models that no log of changes describes."""
-
-    scores: Any  # `Scores` that have `kernels`, and room for any step.
-
-    @property
-    def kernels(self) -> GroupKernels:
-        """The model's kernels."""
-        return self.scores.kernels
-
-    def enter(self, data: Dataset, block: Block) -> ExactBlock:
-        """Computes a block's potentials."""
-        x = data.inputs.take(block.sites)
-        dots = None if block.alone else own_dots(x)
-        return ExactBlock.of(self, x, self.scores.potentials(x, block.length), dots)
-
-    def absorb(self, data: Dataset, block: Block, steps: Weights) -> "Uncached":
-        """Adds a block's steps to the model. Blocks stay fixed, so its number serves as a slot."""
-        return Uncached(self.scores.add(data.inputs.take(block.sites), steps, block.number)[0])

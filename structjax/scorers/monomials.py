@@ -14,14 +14,14 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, Scalar
 
 from structjax import loops, xla
+from structjax.dataset import BLOCK
 from structjax.features.inputs import Rows
 from structjax.features.sparse import SparseRows
-from structjax.kernels import PowerSeries
-from structjax.scorers.expansion import GroupKernels
+from structjax.kernels import Kernel, PowerSeries
 
 _T = TypeVar("_T")
 
-_PIECE, _ROWS = 256, 32  # Monomials, and rows, that are formed at a time.
+_PIECE, _ROWS = 256, 128  # Monomials, and rows, that are formed at a time.
 _LONGEST_ROW = 2**15  # Past this, int32 cannot number a row's monomials.
 
 
@@ -71,23 +71,22 @@ def potentials(
 
     def add(monomials: Monomials, total: Array) -> Array:
         places, values = look_up(monomials)
-        return total + (values[..., None] * xla.take(weights, places)).sum(axis=0)
+        return total + SparseRows.of_padded(places.T, values.T, len(weights)).matmul(weights)
 
     def some(sites: Array) -> Array:
         return fold(add, x.take(sites), jnp.zeros((len(sites), weights.shape[1])))
 
-    return loops.map_rows(some, len(x), length, chunk=_ROWS)
+    # A short example should not pay for its padding.
+    return loops.map_rows(some, len(x), length, chunk=1 if len(x) <= BLOCK else _ROWS)
 
 
-def factors(kernels: GroupKernels, low: Array, high: Array) -> Float[Array, "*monomials width"]:
-    """Returns `beta_ij c_degree(i, j)` for each column."""
-    series = jnp.stack([coefficients(kernel) for kernel in kernels.kernels], axis=1)
-    c = jnp.repeat(series, jnp.array(kernels.groups), 1, total_repeat_length=sum(kernels.groups))
-    low, high = low[..., None], high[..., None]
-    return jnp.select([high == 0, low == 0, low == high], [c[0], c[1], c[2]], 2 * c[2])
+def factors(kernel: Kernel, low: Array, high: Array) -> Float[Array, "*monomials"]:
+    """Returns `beta_ij c_degree(i, j)`."""
+    c = coefficients(kernel)
+    return jnp.where(low == 0, jnp.where(high == 0, c[0], c[1]), c[2] * (1 + (low < high)))
 
 
-def coefficients(kernel: object) -> Float[Array, "3"]:
+def coefficients(kernel: Kernel) -> Float[Array, "3"]:
     """Returns `c_0`, `c_1` and `c_2`, or raises if the kernel has no such expansion."""
     if not isinstance(kernel, PowerSeries) or len(kernel.coefficients) > 3:
         raise ValueError(
@@ -115,6 +114,6 @@ def _triangle(n: _T) -> _T:
 
 def _entries_of(number: Array) -> tuple[Array, Array]:
     """Numbers the pairs `b <= a` so that those of a shorter row come first."""
-    a = jnp.round(jnp.sqrt(2.0 * number)).astype(number.dtype)  # Right, or one too many.
+    a = (jnp.sqrt(2.0 * number) + 0.5).astype(number.dtype)  # Right, or one too many.
     a -= _triangle(a) > number
     return a, number - _triangle(a)
