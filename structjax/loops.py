@@ -48,6 +48,7 @@ _LIMITS = {
         ["convert_element_type", "optimization_barrier", "shift_right_arithmetic", "stop_gradient"],
         _ELEMENTWISE,
     ),
+    **dict.fromkeys(["shift_right_logical", "xor"], _ELEMENTWISE),
     **dict.fromkeys(["dynamic_slice", "dynamic_update_slice", "gather"], _ELEMENTWISE),
     **dict.fromkeys(["argmax", "argmin", "reduce_and", "reduce_or"], _ELEMENTWISE),
     **dict.fromkeys(["reduce_max", "reduce_min", "reduce_sum"], _REDUCED),
