@@ -1,3 +1,5 @@
+from .contract import check_structure as check_structure
+from .contract import check_training as check_training
 from .costs import asymmetric_cost as asymmetric_cost
 from .costs import average_cost as average_cost
 from .costs import hamming_cost as hamming_cost
@@ -24,13 +26,19 @@ from .learners.perceptron import perceptron as perceptron
 from .learners.working_set import svm_hard as svm_hard
 from .learners.working_set import svm_l1 as svm_l1
 from .learners.working_set import svm_l2 as svm_l2
+from .losses import crf_loss as crf_loss
+from .losses import hinge_loss as hinge_loss
+from .losses import perceptron_loss as perceptron_loss
 from .metrics import label_scores as label_scores
 from .metrics import sequence_scores as sequence_scores
+from .parts import Layout as Layout
 from .parts import Parts as Parts
+from .protocols import Structure as Structure
 from .scorers.gamma import assemble_gamma as assemble_gamma
 from .scorers.gamma import gamma_potentials as gamma_potentials
 from .scorers.gamma import gamma_score as gamma_score
 from .scorers.gamma import update_gamma as update_gamma
+from .scorers.hashed import hashed_scorer as hashed_scorer
 from .scorers.joint import integrated_kernel as integrated_kernel
 from .scorers.joint import joint_features as joint_features
 from .scorers.joint import joint_polynomial as joint_polynomial
@@ -38,8 +46,10 @@ from .scorers.kernel import kernel_scorer as kernel_scorer
 from .scorers.linear import linear_scorer as linear_scorer
 from .structures.chain import chain as chain
 from .structures.label_vector import label_vector as label_vector
+from .training.compress import compress as compress
 from .training.epoch import objective as objective
 from .training.epoch import train as train
+from .training.expand import expand as expand
 from .training.fit import fit as fit
 from .training.loop import NotSeparableError as NotSeparableError
 from .training.predict import predict as predict

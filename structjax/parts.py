@@ -52,6 +52,12 @@ class Parts:
         """Returns the inner product."""
         return (self.sites * other.sites).sum() + (self.shared * other.shared).sum()
 
+    def score(self, statistics: "Parts") -> Scalar:
+        """Returns `dot`, where a forbidden part's minus infinity counts only if it is used."""
+        sites = jnp.where(statistics.sites != 0, self.sites, 0)
+        shared = jnp.where(statistics.shared != 0, self.shared, 0)
+        return Parts(sites, shared, self.length).dot(statistics)
+
 
 def changed(change: Float[Array, "sites width"]) -> Bool[Array, " sites"]:
     """Returns which sites have a row that is not all zero."""

@@ -3,9 +3,11 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol, Self, TypeAlias, runtime_checkable
 
+import jax
 import numpy as np
 from jaxtyping import Array, Float, Scalar
 
+from structjax import shapes
 from structjax.dataset import Block, Dataset
 from structjax.features.inputs import Rows
 from structjax.parts import Layout, Parts
@@ -14,7 +16,12 @@ from structjax.weights import Weights
 
 @runtime_checkable
 class Structure(Protocol):
-    """A kind of output: its statistics, its cost, and how to search among outputs."""
+    """A kind of output: its statistics, its cost, and how to search among outputs.
+
+    To write one, subclass this as a frozen dataclass that is registered as a pytree. `exact` and
+    `checked_outputs` have defaults. The other members must work under `jit` and `vmap`, on outputs
+    of 32-bit integers. `check_structure` and `check_training` test them.
+    """
 
     @property
     def layout(self) -> Layout:
@@ -23,6 +30,7 @@ class Structure(Protocol):
     @property
     def exact(self) -> bool:
         """Whether the searches always find the maximum."""
+        return True
 
     def statistics(self, y: Array) -> Parts:
         """Returns how often `y` uses each part."""
@@ -41,6 +49,22 @@ class Structure(Protocol):
 
     def checked_outputs(self, y: Any, lengths: np.ndarray) -> np.ndarray:
         """Returns packed outputs as integers on the host, or raises and names a wrong one."""
+        y = np.asarray(y)
+        if y.shape[:1] != (lengths.sum(),) or y.dtype.kind not in "biu":
+            raise ValueError(
+                f"y must hold integers for each of the {lengths.sum()} rows of x, got shape "
+                f"{y.shape} of {y.dtype}"
+            )
+        is_valid, valid = jax.jit(jax.vmap(self.is_valid)), np.ones(len(lengths), bool)
+        sizes = 2 ** np.ceil(np.log2(np.maximum(lengths, 1))).astype(int)
+        for size in np.unique(sizes):
+            examples = np.flatnonzero(sizes == size)
+            batch = np.full((len(examples), size, *y.shape[1:]), -1, np.int32)
+            batch[np.arange(size) < lengths[examples, None]] = y[shapes.sites_of(examples, lengths)]
+            valid[examples] = is_valid(batch[:, 0] if self.layout.one_site else batch)
+        for example in np.flatnonzero(~valid)[:1]:
+            raise ValueError(f"the output of example {example} is not one of this structure")
+        return y.astype(np.int32)
 
 
 class Ranked(Structure, Protocol):

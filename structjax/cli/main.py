@@ -69,7 +69,7 @@ def parse(words: list[str]) -> argparse.Namespace:
         _add_option(train, field)
     for command in (predict, evaluate):
         for field in dataclasses.fields(Options):
-            if field.name in ("labels", "ignore", "devices"):
+            if field.name in ("labels", "ignore"):
                 _add_option(command, field)
     predict.add_argument("--output", metavar="FILE", help="by default standard output")
     predict.add_argument(
@@ -85,7 +85,7 @@ def _add_option(parser: argparse.ArgumentParser, field: dataclasses.Field[Any]) 
     name, kind, text = field.name, field.metadata["kind"], field.metadata["help"]
     if field.default is not None:
         text += f" (default: {str(field.default).lower()})"
-    if kind is bool or name == "normalize":
+    if kind in (bool, ("auto", True, False)):
         _add_switch(parser, name, field.default, text)
     elif isinstance(kind, tuple):
         parser.add_argument(

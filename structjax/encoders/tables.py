@@ -31,7 +31,7 @@ class TableFeatures:
     categories: tuple[str, ...]
     texts: tuple[str, ...]
     strings: NamedFeatures
-    rarity: np.ndarray  # For each of `strings`, its inverse document frequency; 0 for a category.
+    rarity: np.ndarray  # For each of `strings`, the root of its IDF, or 0 for a category.
 
     @staticmethod
     def of(table: Table, notice: Callable[[str], None]) -> "TableFeatures":
@@ -68,7 +68,7 @@ class TableFeatures:
         counts = np.bincount(found.indices, minlength=len(strings.names))[len(self.rarity) :]
         marks = tuple(f"{name} has:" for name in self.texts)
         is_text = [name.startswith(marks) for name in strings.names[len(self.rarity) :]]
-        rarity = (1 + np.log((1 + len(table)) / (1 + counts))) * is_text
+        rarity = np.sqrt(1 + np.log((1 + len(table)) / (1 + counts))) * is_text
         grown = dataclasses.replace(self, strings=strings, rarity=np.append(self.rarity, rarity))
         return grown, grown._matrix(table, found)
 

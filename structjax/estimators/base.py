@@ -53,6 +53,7 @@ class Estimator(BaseEstimator):
         order: int = 1,
         window: int | None = None,
         scheme: str = "auto",
+        nonempty: bool | str = "auto",
         budget: int | None = None,
         labels: str | Sequence[str] | None = None,
         ignore: str | Sequence[str] | None = None,
@@ -122,6 +123,12 @@ class Estimator(BaseEstimator):
         check_is_fitted(self)
         inputs, outputs, _ = self._labelled(self.model_, X, y)
         return self.model_.score(inputs).compatibility(outputs)
+
+    def compress(self, rows: int) -> Self:
+        """Shrinks a fitted kernel model to at most `rows` support rows, at little cost in accuracy."""
+        check_is_fitted(self)
+        self.model_ = self.model_.compressed(rows)
+        return self
 
     def save(self, path: archive.Path) -> None:
         """Writes the file that `structjax.load` and the command line open."""

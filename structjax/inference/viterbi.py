@@ -139,14 +139,8 @@ def _problem(
             "Use jax.vmap for several sequences"
         )
     sites, tags = emissions.shape
-
-    def scores(name: str, value: ArrayLike | None, ndim: int) -> Array:
-        value = jnp.zeros((tags,) * ndim) if value is None else _shaped(name, value, (tags,) * ndim)
-        return _no_nan(name, value.astype(float))
-
-    pairs = jnp.column_stack([scores("transitions", transitions, 2), scores("stop", stop, 1)])
-    pairs = jnp.vstack([pairs, jnp.append(scores("start", start, 1), 0)])
-    moves = trellis.moves_of(pairs, None if triples is None else scores("triples", triples, 3))
+    triples = None if triples is None else checked_table("triples", triples, (tags,) * 3)
+    moves = trellis.moves_of(pair_table(tags, transitions, start, stop), triples)
     counts = jnp.ones(sites, bool) if mask is None else _shaped("mask", mask, (sites,)) != 0
     if length is not None:
         counts &= jnp.arange(sites) < checks.within(
@@ -159,6 +153,21 @@ def _problem(
         emissions = jnp.where((fixed < 0) | (fixed == jnp.arange(tags)), emissions, -jnp.inf)
     order = jnp.arange(sites) if mask is None else jnp.argsort(~counts)
     return _Problem(emissions[order], moves, counts.sum(), order)
+
+
+def pair_table(
+    tags: int, transitions: ArrayLike, start: ArrayLike | None, stop: ArrayLike | None
+) -> Float[Array, "tags+1 tags+1"]:
+    """Returns the scores of all pairs of tags, with the boundary as the last tag."""
+    inner = checked_table("transitions", transitions, (tags, tags))
+    pairs = jnp.column_stack([inner, checked_table("stop", stop, (tags,))])
+    return jnp.vstack([pairs, jnp.append(checked_table("start", start, (tags,)), 0)])
+
+
+def checked_table(name: str, value: ArrayLike | None, shape: tuple[int, ...]) -> Array:
+    """Returns scores of this shape, which are zeros for None."""
+    table = jnp.zeros(shape) if value is None else _shaped(name, value, shape)
+    return _no_nan(name, table.astype(float))
 
 
 def _shaped(name: str, value: ArrayLike, shape: tuple[int, ...]) -> Array:

@@ -21,6 +21,7 @@ from structjax.structures.one_label import one_label
 
 _ALL_PAIRS = 64  # Labels. Past that, only the most dependent pairs are kept.
 _PAIRS_PER_LABEL = 4
+_TELLING = 100  # Rows. That so many all have a label is no accident.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,12 +31,14 @@ class LabelTask:
     Attributes:
       labels: Their names.
       exclusive: Runs of labels, as (first, stop), in each of which exactly one is on.
+      nonempty: Whether the output with no label is ruled out.
       pairs: The pairs of labels that a kernel scores, or None for all.
       features: How inputs become a matrix, or its width if they are one.
     """
 
     labels: tuple[Hashable, ...]
     exclusive: tuple[tuple[int, int], ...] = ()
+    nonempty: bool = False
     pairs: tuple[tuple[int, int], ...] | None = None
     features: TableFeatures | NamedFeatures | int = 0
 
@@ -64,9 +67,14 @@ class LabelTask:
             features = TableFeatures.of(inputs, notice)
         else:
             features = NamedFeatures() if isinstance(inputs, list) else inputs.shape[-1]
-        wants_pairs = len(self.labels) > _ALL_PAIRS and not self.is_classes
+        pairs = (
+            _dependent_pairs(y) if len(self.labels) > _ALL_PAIRS and not self.is_classes else None
+        )
+        nonempty = options.nonempty
+        if nonempty == "auto":  # A kernel that the user names keeps all outputs, as in the paper.
+            nonempty = options.kernel == "auto" and len(y) >= _TELLING and bool(y.any(axis=1).all())
         return dataclasses.replace(
-            self, features=features, pairs=_dependent_pairs(y) if wants_pairs else None
+            self, features=features, pairs=pairs, nonempty=nonempty and not self.exclusive
         )
 
     @property
@@ -173,8 +181,10 @@ class LabelTask:
         return y
 
     def probabilities(self, marginals: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-        """Returns the marginals."""
-        return marginals
+        """Returns the marginals, which add up to 1 at least where some label must be on."""
+        if not self.nonempty:
+            return marginals
+        return marginals / marginals.sum(axis=1, keepdims=True).clip(1e-30, 1)
 
     def truth(self, outputs: np.ndarray, lengths: np.ndarray) -> np.ndarray:
         """Returns the known labels' columns."""

@@ -57,6 +57,7 @@ def begin(
     begun: Task
     if isinstance(task, LabelTask):
         begun = task.begun(data.inputs, data.outputs, chosen, reporter.notice)
+        chosen = dataclasses.replace(chosen, nonempty=begun.nonempty)
         begun, sites = begun.extended(data.inputs, data.outputs)
     else:
         begun, sites, window = sequence_task(data.inputs, data.outputs, chosen, classes)
@@ -221,6 +222,8 @@ def describe(model: Model, sites: Sites) -> str:
     ]
     shown += ["normalize", "learner", "C", "epochs", "window", "budget"]
     values = {name: value for name in shown if (value := getattr(options, name)) is not None}
+    if options.nonempty is True:
+        values["nonempty"] = True
     if task.name == "sequence":
         values["scheme"] = getattr(task.tags.scheme, "name", "none")  # type: ignore[attr-defined]
     chosen = (f"{n}={v:.3g}" if isinstance(v, float) else f"{n}={v}" for n, v in values.items())

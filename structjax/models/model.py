@@ -16,6 +16,7 @@ from structjax.models.recipe import Recipe
 from structjax.models.task import Notice, Sites, Task
 from structjax.protocols import Ranked, Scores
 from structjax.training import answers
+from structjax.training.compress import compress
 from structjax.training.predict import Potentials, best_outputs, site_potentials
 from structjax.training.trainer import Trainer
 
@@ -57,6 +58,11 @@ class Model:
         """Pickles without what is on the device."""
         return Model, tuple(getattr(self, field.name) for field in dataclasses.fields(self))
 
+    def compressed(self, rows: int) -> "Model":
+        """Returns nearly the same kernel model on at most `rows` support rows."""
+        state = compress(self.trainer, self.learned.state(self.trainer), rows)
+        return dataclasses.replace(self, learned=Learned.of(self.trainer, state))
+
     def potentials(self, x: Matrix) -> np.ndarray:
         """Returns the potentials of rows that are already scaled."""
         return site_potentials(self._scores, x, self.row_size)
@@ -94,13 +100,23 @@ class Scored:
         y = best_outputs(self.structure, self.potentials)
         if isinstance(self.task, LabelTask) and self.task.exclusive and not self.task.is_classes:
             y = self.task.one_of_each(y, self.probabilities())
+        if isinstance(self.task, LabelTask) and self.task.nonempty:
+            empty = np.flatnonzero(~y.any(axis=1))
+            rest = Potentials(
+                self.potentials.sites[empty], self.potentials.shared, self.lengths[empty]
+            )
+            for row, pairs in zip(
+                empty, dataclasses.replace(self, potentials=rest).nbest(1), strict=True
+            ):
+                y[row] = pairs[0][0]
         return self.task.decode(y, self.lengths, self.inputs, self.notice)
 
     def nbest(self, count: int) -> list[list[tuple[Any, float]]]:
         """Returns up to `count` pairs of an output and its score for each input, best first."""
-        found = answers.nbest_outputs(self.structure, self.potentials, count)
+        nonempty = isinstance(self.task, LabelTask) and self.task.nonempty
+        found = answers.nbest_outputs(self.structure, self.potentials, count + nonempty)
         if isinstance(self.task, LabelTask):
-            return found
+            return [[p for p in pairs if p[0].any() or not nonempty][:count] for pairs in found]
 
         def decoded(example: int, y: np.ndarray) -> Any:
             one = slice(example, example + 1)

@@ -44,6 +44,7 @@ class Options:
     order: int = _option(1, (1, 2), "of a chain: how many earlier tags a tag depends on")
     window: int | None = _option(None, int, "tokens of context on each side", least=0)
     scheme: str = _option("auto", SCHEMES, "how tags mark spans")
+    nonempty: Any = _option("auto", ("auto", True, False), "whether every row gets some label")
     budget: int | None = _option(None, int, "the most support rows that an online learner keeps")
     labels: Any = _option(None, str, "a table's label columns: names with commas, or a Mulan XML")
     ignore: Any = _option(None, str, "a table's columns that are no features; by default its ids")

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, Scalar
 
 from structjax import checks, costs, loops, shapes, xla
-from structjax.inference import trellis
+from structjax.inference import trellis, viterbi
 from structjax.inference.semirings import LogSum
 from structjax.parts import Layout, Parts
 from structjax.pytrees import pytree, static
@@ -68,7 +68,7 @@ class Chain:
                 'online learner with rival="prediction"'
             )
         other, score = trellis.best_other_path(gold, potentials.sites, moves, length, length)
-        lead = potentials.dot(self.statistics(gold) - self.statistics(other))
+        lead = potentials.score(self.statistics(gold) - self.statistics(other))
         return jnp.where((score > -jnp.inf) & (self.margin(gold, other) > lead), other, gold)
 
     def nbest(self, potentials: Parts, count: int) -> tuple[Int[Array, "count sites"], Array]:
@@ -86,6 +86,22 @@ class Chain:
         return jax.grad(
             lambda sites: self.log_partition(dataclasses.replace(potentials, sites=sites))
         )(potentials.sites)
+
+    def shared(
+        self,
+        transitions: ArrayLike,
+        *,
+        start: ArrayLike | None = None,
+        stop: ArrayLike | None = None,
+        triples: ArrayLike | None = None,
+    ) -> Float[Array, " shared"]:
+        """Returns the shared potentials that have these scores, as `viterbi` takes them."""
+        pairs = viterbi.pair_table(self.num_tags, transitions, start, stop).ravel()
+        if self.order == 1 and triples is not None:
+            raise ValueError("triples needs a chain of order=2")
+        if self.order == 1:
+            return pairs
+        return jnp.append(pairs, viterbi.checked_table("triples", triples, (self.num_tags,) * 3))
 
     def arguments(self, potentials: Parts) -> dict[str, Array]:
         """Returns potentials as the keywords of `viterbi`, `nbest_paths` and `tag_marginals`."""

@@ -279,6 +279,11 @@ def trainer(
     ):
         if not isinstance(value, kind):
             raise TypeError(f"{name} must be such as {example}, got {type(value).__name__}")
+    if isinstance(learner, DualLearner) and getattr(scorer, "budget", None) is not None:
+        raise ValueError(
+            "an SVM cannot have a budget, since projection would part its weights from its "
+            "multipliers: use an online learner, or train it without and call compress"
+        )
     return Trainer(
         structure, scorer, learner, bool(average) and not isinstance(learner, DualLearner)
     )

@@ -1,0 +1,136 @@
+"""Losses that are differentiable functions of potentials, to train any JAX model by gradients.
+
+Like those of `optax.losses`, they return one number for each example, over any leading axes.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, ArrayLike, Float, Scalar
+
+from structjax import checks
+from structjax.parts import Parts
+from structjax.protocols import Ranked, Structure
+
+
+def hinge_loss(
+    structure: Structure,
+    scores: ArrayLike,
+    gold: ArrayLike,
+    *,
+    shared: ArrayLike | None = None,
+    mask: ArrayLike | None = None,
+) -> Float[Array, "*batch"]:
+    """Returns `max_y F(y) + margin(gold, y) - F(gold)`, the loss of a structural SVM.
+
+    Its gradient is the statistics of the most violating output minus those of `gold`. Sums are in
+    float32 at least. In a chain or a tree, minus infinity forbids a part; gradients stay finite.
+    An example whose `gold` is not an output raises, or under `jit` gives NaN.
+
+    Args:
+      structure: The kind of output, with its cost.
+      scores: The sites' potentials: `[..., sites, width]`, or `[..., width]` for a label vector.
+      gold: `[..., sites]` with -1 as padding, or `[..., labels]`.
+      shared: The potentials that ignore the input, `[structure.layout.shared]`. Zero by default.
+        For a chain, `structure.shared(transitions)` builds them.
+      mask: Which sites count: `[..., sites]`, or `[...]` for label vectors. A chain steps over
+        holes. What is masked may hold anything, and gets a gradient of zero.
+
+    >>> import structjax as sj
+    >>> emissions, gold = jnp.array([[2.0, 0.0], [0.5, 0.0]]), jnp.array([0, 1])
+    >>> hinge_loss(sj.chain(2), emissions, gold).item()
+    1.5
+    """
+
+    def loss(potentials: Parts, gold: Array) -> Scalar:
+        rival = structure.most_violating(lax.stop_gradient(potentials), gold)
+        return structure.margin(gold, rival) + _lead(structure, potentials, rival, gold)
+
+    return _each(loss, structure, scores, gold, shared, mask)
+
+
+def perceptron_loss(
+    structure: Structure,
+    scores: ArrayLike,
+    gold: ArrayLike,
+    *,
+    shared: ArrayLike | None = None,
+    mask: ArrayLike | None = None,
+) -> Float[Array, "*batch"]:
+    """Returns `max_y F(y) - F(gold)` (Collins 2002). For the arguments, see `hinge_loss`.
+
+    Its gradient is the statistics of the best output minus those of `gold`.
+    """
+
+    def loss(potentials: Parts, gold: Array) -> Scalar:
+        return _lead(structure, potentials, structure.best(lax.stop_gradient(potentials)), gold)
+
+    return _each(loss, structure, scores, gold, shared, mask)
+
+
+def crf_loss(
+    structure: Ranked,
+    scores: ArrayLike,
+    gold: ArrayLike,
+    *,
+    shared: ArrayLike | None = None,
+    mask: ArrayLike | None = None,
+) -> Float[Array, "*batch"]:
+    """Returns `log sum_y exp F(y) - F(gold)` (Lafferty et al. 2001). See `hinge_loss`.
+
+    Its gradient is the expected statistics minus those of `gold`.
+    """
+
+    def loss(potentials: Parts, gold: Array) -> Scalar:
+        return structure.log_partition(potentials) - potentials.score(structure.statistics(gold))
+
+    return _each(loss, structure, scores, gold, shared, mask)
+
+
+def _lead(structure: Structure, potentials: Parts, y: Array, gold: Array) -> Scalar:
+    return potentials.score(structure.statistics(y) - structure.statistics(gold))
+
+
+def _each(
+    loss: Callable[[Parts, Array], Scalar],
+    structure: Structure,
+    scores: Any,
+    gold: Any,
+    shared: Any,
+    mask: Any,
+) -> Array:
+    """Checks the shapes, and applies `loss` to each example with its masked sites moved last."""
+    layout, scores, gold = structure.layout, jnp.asarray(scores), jnp.asarray(gold)
+    sites, dtype = scores.shape[:-1], jnp.promote_types(scores.dtype, jnp.result_type(float))
+    shared = jnp.zeros(layout.shared, dtype) if shared is None else jnp.asarray(shared, dtype)
+    mask = jnp.ones(sites, bool) if mask is None else jnp.asarray(mask) != 0
+    for name, found, expected in (
+        ("scores", scores.shape, (*(sites or (1,) * (not layout.one_site)), layout.width)),
+        ("gold", gold.shape[: len(sites)] if layout.one_site else gold.shape, sites),
+        ("shared", shared.shape, (layout.shared,)),
+        ("mask", mask.shape, sites),
+    ):
+        if found != expected:
+            raise ValueError(f"{name} must have shape {expected}, got {found}")
+
+    def one(scores: Array, gold: Array, mask: Array) -> tuple[Scalar, Scalar]:
+        if layout.one_site:
+            potentials = Parts(jnp.where(mask, scores, 0)[None], shared, jnp.asarray(1))
+        else:
+            mask &= gold >= 0
+            order = jnp.argsort(~mask)
+            potentials = Parts(jnp.where(mask[:, None], scores, 0)[order], shared, mask.sum())
+            gold, mask = jnp.where(mask, gold, -1)[order], mask.any()
+        value = loss(potentials, gold.astype(jnp.int32))
+        return jnp.where(mask, value, 0), ~mask | structure.is_valid(gold)
+
+    for _ in range(len(sites) - (not layout.one_site)):
+        one = jax.vmap(one)
+    values, valid = one(scores.astype(dtype), gold, mask)
+    if checks.is_concrete(valid) and not valid.all():
+        place = jnp.argwhere(~valid)[0].tolist() or ""
+        raise ValueError(f"gold{place} is not an output of this structure")
+    return jnp.where(valid, values, jnp.nan)

@@ -1,0 +1,76 @@
+"""What only a real process shows: signals, pipes, a full disk and imports."""
+
+import os
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import structjax as sj
+from tests import samples
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses signals and /dev/full")
+
+X, Y = samples.sentences()
+COMMAND = [sys.executable, "-m", "structjax"]
+TRAIN = ["train", "--data=ner.txt", "--model=m", "--epochs=400"]
+
+
+def start(*words, **options):
+    return subprocess.Popen([*COMMAND, *words], stderr=subprocess.PIPE, text=True, **options)
+
+
+def names(folder):
+    return {path.name for path in folder.iterdir()} - {"ner.txt", "table.csv"}
+
+
+def test_an_interrupted_and_then_killed_run_resumes_to_the_unbroken_model(run, folder):
+    (folder / "m").write_text("old")
+    for number, epoch in ((signal.SIGINT, "Epoch 3:"), (signal.SIGKILL, "Epoch 150:")):
+        with start(*TRAIN, "--checkpoint=c") as process:
+            assert any(line.startswith(epoch) for line in process.stderr)
+            process.send_signal(number)
+            rest = process.stderr.read()
+        assert (folder / "m").read_text() == "old"
+        if number == signal.SIGINT:
+            assert (process.returncode, rest.split("\n")[-2]) == (130, "structjax: interrupted")
+            assert names(folder) == {"m", "c"}
+    assert "Resuming from c" in run(*TRAIN, "--checkpoint=c")[2]
+    unbroken = sj.SequenceTagger(epochs=400).fit(X, Y)
+    np.testing.assert_array_equal(
+        sj.load("m").model_.learned.weights, unbroken.model_.learned.weights
+    )
+    assert "other data or options" in run(*TRAIN, "--checkpoint=c", "--C=9")[2]
+
+
+def test_a_full_disk_keeps_the_old_model_and_training_needs_no_scikit_learn(folder):
+    (folder / "m").write_text("old")
+    limited = (
+        "import resource, signal, sys; from structjax.cli import main;"
+        "signal.signal(signal.SIGXFSZ, signal.SIG_IGN);"
+        "resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000));"
+        "print(main.run(main.parse(sys.argv[1:])), 'sklearn' in sys.modules)"
+    )
+    environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(folder / "cache")}
+    result = subprocess.run(
+        [sys.executable, "-c", limited, *TRAIN[:3]], capture_output=True, text=True, env=environment
+    )
+    assert result.stdout.split() == ["1", "False"]
+    assert result.stderr.splitlines()[-1] == "structjax: m: File too large"
+    assert (names(folder) - {"cache"}, (folder / "m").read_text()) == ({"m"}, "old")
+
+
+def test_a_new_process_predicts_the_same_and_ends_cleanly_when_output_fails(folder):
+    sj.SequenceTagger().fit(X, Y).save("m")
+    (folder / "long").write_text(samples.column_text(X * 500, Y * 500), "utf-8")
+    with start("predict", "--data=long", "--model=m", stdout=subprocess.PIPE) as process:
+        lines = [process.stdout.readline().split() for _ in range(200)]
+        process.stdout.close()
+        assert len(process.stderr.readlines()) == 1  # Which file it reads.
+    assert process.returncode == 141
+    assert all(cells[1] == cells[2] for cells in lines if cells)
+    with open("/dev/full", "w") as full, start("inspect", "--model=m", stdout=full) as process:
+        assert process.stderr.read() == "structjax: output: No space left on device\n"
+    assert process.returncode == 1

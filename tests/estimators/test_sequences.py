@@ -1,0 +1,149 @@
+import itertools
+import pickle
+
+import numpy as np
+import pytest
+import scipy.sparse
+import scipy.special
+from sklearn.model_selection import cross_val_score
+
+import structjax as sj
+from structjax import SequenceTagger
+from structjax.data import spans
+from tests import samples
+
+X, Y = samples.sentences()
+NEW = [["Rosa", "visitó", "Santa", "Cruz", "."], [], ["Lima"], ["Ana", "ama"]]
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    return SequenceTagger().fit(X, Y)
+
+
+def dicts(sentences):
+    return [
+        [{"word": w, "title": w.istitle(), "at": {"i": str(i)}} for i, w in enumerate(s)]
+        for s in sentences
+    ]
+
+
+def test_empty_short_and_mixed_sequences_are_tagged_as_one_at_a_time(fitted):
+    predicted = fitted.predict(NEW)
+    assert predicted[:2] == [["B-PER", "O", "B-LOC", "I-LOC", "O"], []]
+    assert predicted == [fitted.predict_single(sentence) for sentence in NEW]
+    assert fitted.predict([]) == fitted.predict_marginals([]) == []
+    assert fitted.predict_marginals([[]]) == [[]]
+
+
+def test_nbest_and_marginals_equal_enumeration_of_the_valid_sequences(fitted):
+    words, tags = ["Eva", "Lima", "Ruiz"], fitted.classes_
+    valid = [
+        y
+        for y in map(list, itertools.product(tags, repeat=3))
+        if spans.Scheme("IOB2").write(spans.read_spans(y), 3) == y
+    ]
+    scores = fitted.compatibility([words] * len(valid), valid)
+    ranked = fitted.predict_nbest([words, []], 100)
+    assert sorted(y for y, _ in ranked[0]) == sorted(valid)
+    assert ranked[0][0][0] == fitted.predict_single(words)
+    assert ranked[1] == [([], 0.0)]
+    np.testing.assert_allclose([f for _, f in ranked[0]], -np.sort(-scores), atol=1e-4)
+    weights = scipy.special.softmax(scores / fitted.model_.temperature)
+    expected = np.tensordot(weights, np.array(valid)[..., None] == np.array(tags), 1)
+    found = [list(token.values()) for token in fitted.predict_marginals_single(words)]
+    np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+def test_spans_of_raw_text_have_offsets_into_it(fitted):
+    text = " 😀  Luis Peña visitó San\u00a0Jose\u0301."
+    found = fitted.predict_spans([text, ""])
+    assert found[1] == []
+    assert {"start": 21, "end": 30, "label": "LOC", "text": text[21:30]} in found[0]
+
+
+def test_it_cross_validates_and_pickles(fitted):
+    assert cross_val_score(SequenceTagger(), X, Y, cv=2, error_score="raise").min() > 0.95
+    assert pickle.loads(pickle.dumps(fitted)).predict(NEW) == fitted.predict(NEW)
+
+
+def test_feature_dicts_and_name_lists_are_the_same_features_and_survive_saving(tmp_path):
+    names = [
+        [[f"word:{w}", *["title"] * w.istitle(), f"at:i:{i}"] for i, w in enumerate(s)] for s in X
+    ]
+    first, second = SequenceTagger().fit(dicts(X), Y), SequenceTagger().fit(names, Y)
+    np.testing.assert_array_equal(first.compatibility(dicts(X), Y), second.compatibility(names, Y))
+    assert first.state_features_["word:Lima", "S-LOC"] > 0
+    assert ("B-PER", "E-PER") in first.transition_features_
+    odd = [[{"line\nbreak\0\ud800": word} for word in sentence] for sentence in X]
+    SequenceTagger().fit(odd, Y).save(tmp_path / "año.npz")
+    assert sj.load(tmp_path / "año.npz").predict(odd) == Y
+
+
+def test_arrays_in_dicts_and_dense_and_sparse_matrices_are_the_same_features():
+    x, labels = samples.table()
+    xs, ys = np.split(x, 20), np.split(1001 + labels[:, 2].astype(int), 20)
+    forms = xs, list(map(scipy.sparse.csr_array, xs)), [[{"v": row} for row in s] for s in xs]
+    models = [SequenceTagger().fit(form, ys) for form in forms]
+    assert models[0].options_["kernel"] == "rbf"
+    assert models[0].predict(xs) == [y.tolist() for y in ys]
+    for model, form in zip(models, forms, strict=True):
+        np.testing.assert_allclose(
+            model.compatibility(form, ys), models[0].compatibility(xs, ys), atol=1e-3
+        )
+
+
+def test_a_window_lets_a_matrix_see_its_neighbours():
+    xs = np.split(samples.table()[0], 20)
+    ys = [np.append(s[1:, 0] > 0, False).tolist() for s in xs]
+    assert SequenceTagger(window=1, kernel="linear").fit(xs, ys).score(xs, ys) > 0.95
+
+
+def test_tags_of_any_script_come_back_and_unseen_ones_are_errors():
+    renamed = [[tag.replace("PER", "人名") for tag in tags] for tags in Y]
+    model = SequenceTagger().fit(X, renamed)
+    assert model.predict(X) == renamed
+    assert model.score(X, Y) == np.mean([not t.endswith("PER") for tags in Y for t in tags])
+
+
+def test_partial_fit_learns_new_words_and_new_tags():
+    model = SequenceTagger().partial_fit([["ama", "Lima"]] * 5, [["O", "B-LOC"]] * 5)
+    before = model.compatibility([["ama", "Lima"]], [["O", "B-LOC"]])
+    model.partial_fit([["#"]], [["B-AAA"]], sample_weight=[1e-6])
+    after = model.compatibility([["ama", "Lima"]], [["O", "B-LOC"]])
+    assert 0 < before < after < 1.2 * before  # Only the mean has moved on.
+    for _ in range(8):
+        model.partial_fit(X, Y)
+    assert model.predict(X) == Y
+
+
+def test_development_data_pick_the_epoch_and_a_temperature_that_fits_their_noise():
+    dev_x, dev_y = samples.sentences(60, seed=1)
+    noisy = [["O"] * len(tags) if i % 3 == 0 else tags for i, tags in enumerate(dev_y)]
+    model = SequenceTagger().fit(X, Y, X_dev=dev_x, y_dev=noisy)
+    assert model.model_.facts["epoch"] < model.options_["epochs"]
+    sure = [max(token.values()) for tokens in model.predict_marginals(dev_x) for token in tokens]
+    assert abs(np.mean(sure) - model.score(dev_x, noisy)) < 0.08
+
+
+@pytest.mark.parametrize(
+    ("x", "y", "message"),
+    [
+        ([], [], "no examples"),
+        ([[], []], [[], []], "nothing to train on"),
+        ([["a"], ["b", "c"]], [["O"], ["O"]], "sequence 1 has 2 tokens, but 1 tags"),
+        (["a b"], [["O", "O", "O"]], "sequence 0 is of type str"),
+        ([["a", "b"]], ["OO"], "sequence 0 is of type str"),
+        (np.zeros((2, 2)), [[0, 0], [0, 0]], "flat table"),
+        ([[0.5, 1.5]], [[0, 0]], "list of tokens or a matrix"),
+        ([{"a": 1}], [[0]], "sequence 0 is of type dict"),
+        ([np.ones((1, 2)), np.full((1, 2), np.nan)], [[0], [1]], r"sequence 1: x\[0, 0\] is nan"),
+        ([[{"a": 1}], [{"a": 1}, {"b": np.inf}]], [[0], [1, 1]], "sequence 1, token 1: 'b' is inf"),
+        ([["a"] * (2**20 + 1)], [[0]], "limit is 1,048,576"),
+        ([["a"] * 2048], [range(2048)], "2048 tags at order 1"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_bad_input_is_named(x, y, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        SequenceTagger().fit(x, y)

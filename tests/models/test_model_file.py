@@ -1,0 +1,76 @@
+import json
+import pathlib
+import shutil
+
+import hypothesis
+import numpy as np
+import pytest
+from hypothesis import strategies as st
+
+import structjax as sj
+from structjax.models import model_file
+from tests import samples
+
+SAVED = pathlib.Path(__file__).parent / "saved"
+TAGGER = SAVED / "version_1_words.npz"
+
+
+@pytest.mark.parametrize("path", sorted(SAVED.glob("*.json")), ids=lambda path: path.stem)
+def test_a_released_file_opens_and_scores_as_it_did(path, tmp_path):
+    case = json.loads(path.read_text("utf-8"))
+    sj.load(path.with_suffix(".npz")).save(tmp_path / "again")
+    for model in map(sj.load, (path.with_suffix(".npz"), tmp_path / "again")):
+        assert np.asarray(model.predict(case["x"])).tolist() == case["y"]
+        np.testing.assert_allclose(model.compatibility(case["x"], case["y"]), case["scores"], 1e-4)
+
+
+def test_a_released_checkpoint_resumes(tmp_path):
+    shutil.copy(SAVED / "version_1_checkpoint.npz", path := tmp_path / "checkpoint")
+    x, y = samples.table(20)
+    trainer, epochs = sj.trainer(sj.label_vector(3), sj.kernel_scorer(sj.rbf()), sj.pa1()), []
+    resumed = sj.fit(
+        trainer, x, y, epochs=4, checkpoint=path, on_epoch=lambda n, *_: epochs.append(n)
+    )
+    unbroken = sj.fit(trainer, x, y, epochs=4)
+    assert epochs == [3, 4]
+    np.testing.assert_allclose(
+        *(s.scores.support.weights.lag for s in (resumed, unbroken)), atol=1e-3
+    )
+
+
+def test_the_file_is_plain_arrays_with_a_versioned_header(tmp_path):
+    arrays = dict(np.load(TAGGER, allow_pickle=False))
+    header = json.loads(str(arrays["header"]))
+    assert header["format_version"] == 1
+    arrays["header"] = json.dumps(header | {"format_version": model_file.VERSION + 1})
+    np.savez(tmp_path / "newer.npz", **arrays)
+    with pytest.raises(ValueError, match="newer than this release"):
+        sj.load(tmp_path / "newer.npz")
+
+
+def test_a_pickle_in_the_file_is_never_run(tmp_path):
+    class Trap:
+        def __reduce__(self):
+            return pathlib.Path.touch, (tmp_path / "ran",)
+
+    np.savez(tmp_path / "trap.npz", header=np.array([Trap()], object))
+    with pytest.raises(ValueError, match="corrupt"):
+        sj.load(tmp_path / "trap.npz")
+    assert not (tmp_path / "ran").exists()
+
+
+@hypothesis.settings(max_examples=60)
+@hypothesis.given(st.floats(0, 1, exclude_max=True), st.booleans())
+def test_a_truncated_or_damaged_file_says_so_or_is_unharmed(tmp_path_factory, share, truncate):
+    data, path = bytearray(TAGGER.read_bytes()), tmp_path_factory.mktemp("damaged") / "m"
+    place = int(share * len(data))
+    data[place] ^= 0xFF
+    path.write_bytes(data[:place] if truncate else data)
+    try:
+        found = model_file.load(path).learned.weights
+    except ValueError as error:
+        found = str(error)
+        assert ("truncated" if truncate else "corrupt") in found
+    else:
+        assert not truncate
+        np.testing.assert_array_equal(found, model_file.load(TAGGER).learned.weights)
