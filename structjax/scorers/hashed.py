@@ -106,7 +106,7 @@ class HashedScorer:
         """Needs nothing."""
 
 
-def hashed_scorer(*kernels: Kernel, size: int = 2**22) -> HashedScorer:
+def hashed_scorer(*kernels: Kernel, size: int = 2**20) -> HashedScorer:
     """Returns the scorer that learns a degree-2 kernel's explicit weights, in a hashed table.
 
     But for collisions, it learns what `kernel_scorer(*kernels)` would. A row costs time for the

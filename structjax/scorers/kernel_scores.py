@@ -57,7 +57,10 @@ class KernelScores:
     def open(self, data: Dataset) -> Sweep:
         """Caches the potentials of all sites of `data`."""
         if data.prepared is None:
-            raise ValueError("data was packed for a linear scorer: pack it with this trainer")
+            raise ValueError(
+                "data was packed for a linear scorer or for a budget, and this state has neither: "
+                "pack it with the state's own trainer"
+            )
         potentials = self.potentials(data.inputs, jnp.asarray(len(data.inputs)))
         return Cache.of(self.kernels, data, potentials)
 

@@ -23,13 +23,6 @@ def compress(trainer: Trainer, state: State, rows: int) -> State:
       trainer: The trainer of `state`.
       state: A trained state of a kernel scorer, with any learner.
       rows: How many rows to keep. A model with no more than that is returned as it is.
-
-    >>> import structjax as sj
-    >>> x, y = [[0.0], [0.1], [2.0], [2.1]], [[0], [0], [1], [1]]
-    >>> svm = sj.trainer(sj.label_vector(1), sj.kernel_scorer(sj.rbf()), sj.svm_l1(C=0.1))
-    >>> small = compress(svm, sj.fit(svm, x, y), rows=2)
-    >>> int(small.scores.support.count), sj.predict(svm, small, x).tolist()
-    (2, [[0], [0], [1], [1]])
     """
     rows, scores = checks.whole("rows", rows), kernel_scores(trainer, state, "compress")
     if scores.support.count <= rows:

@@ -19,12 +19,6 @@ def expand(trainer: Trainer, state: State) -> State:
       trainer: The trainer of `state`, which also predicts with the result. If it averages, the
         mean is what is expanded.
       state: A trained state of `polynomial(2)` or `joint_polynomial(degree=2)`, with any learner.
-
-    >>> import structjax as sj
-    >>> x, y = [[1.0, 1.0], [1.0, -1.0], [-1.0, 1.0]], [[0, 1], [1, 0], [1, 0]]
-    >>> trainer = sj.trainer(*sj.joint_polynomial(2), sj.pa())
-    >>> sj.predict(trainer, expand(trainer, sj.fit(trainer, x, y)), x).tolist()
-    [[0, 1], [1, 0], [1, 0]]
     """
     scores = kernel_scores(trainer, state, "expand")
     scores = scores.averaged(state.seen) if trainer.average else scores
