@@ -19,7 +19,7 @@ import jax
 import numpy as np
 import scipy.sparse
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter
+from matplotlib.ticker import EngFormatter, SymmetricalLogLocator
 
 import structjax as sj
 from experiments import binary, reporting
@@ -189,6 +189,7 @@ def _plot(path: pathlib.Path, results: binary.Results) -> None:
             axes.axhline(0, color="C0", linewidth=0.5, linestyle=":")
             axes.set(xlabel=label, ylabel=f"change in {found['measure']} (points)")
             axes.set_yscale("symlog", linthresh=1)
+            axes.yaxis.set_major_locator(SymmetricalLogLocator(None, (1, 2, 5), 1, 10))
             axes.yaxis.set_major_formatter("{x:g}")
             axes.spines[["top", "right"]].set_visible(False)
         column[0].set_xscale("log")

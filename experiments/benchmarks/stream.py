@@ -53,7 +53,7 @@ def _stream(budget: int | None, batches: int, limit: float) -> Any:
             point = {
                 "examples": int(state.seen),
                 "seconds": spent,
-                "rows": int(state.scores.support.count),  # type: ignore[attr-defined]
+                "rows": int(state.scores.support.count),
                 "state_mb": sum(a.nbytes for a in jax.tree.leaves(state)) / 1e6,
                 "label_error": float((sj.predict(trainer, state, x_test) != y_test).mean()),
             }

@@ -91,8 +91,9 @@ def _moments(x: scipy.sparse.csr_array, weights: np.ndarray) -> tuple[np.ndarray
         upper = scipy.sparse.triu(rows.T @ (rows * weights[weights != 0, None]))
         return upper.row.astype(np.int64) * len(features) + upper.col, upper.data
 
-    # The constant is always there, so that the table is never empty.
-    keys = np.sort(products(x.astype(bool), weights.any(axis=1))[0]) if weights.any() else [0]
+    used = np.count_nonzero(weights, axis=1) > 0
+    # An untrained model keeps the constant, so that the table is never empty.
+    keys = np.sort(products(x.astype(bool), used)[0]) if used.any() else [0]
     sums = np.zeros((len(keys), weights.shape[1]), weights.dtype)
     for column, own in enumerate(weights.T):
         found, values = products(x, own)

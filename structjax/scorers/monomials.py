@@ -8,7 +8,7 @@ where `beta_ij` is 2 if `0 < i < j`, else 1. So a kernel model is linear in the 
 """
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, Scalar
@@ -108,8 +108,8 @@ def _mix(bits: Array) -> Array:
     return bits ^ (bits >> 16)
 
 
-def _triangle(n: _T) -> _T:
-    return n * (n + 1) // 2  # type: ignore[operator]
+def _triangle(n: Any) -> Any:
+    return n * (n + 1) // 2
 
 
 def _entries_of(number: Array) -> tuple[Array, Array]:
