@@ -1,0 +1,101 @@
+"""Features of every span of a sentence, from the tokens at its two ends and from its width."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import scipy.sparse
+
+from structjax.data import span_sites
+from structjax.data.grammar import TaggedSentences
+from structjax.data.indicators import indicators
+from structjax.data.text_features import TextFeatures, text_features
+from structjax.data.trees import checked_tokens
+
+_WIDTHS = np.array([1, 2, 3, 4, 5, 7, 10, 15, 20, 30])  # The widest span of each bin but the last.
+
+DEFAULT_TEMPLATES = (
+    "| | width",
+    *(f"{function}[{offset}] | |" for function in ("lower", "suffix2") for offset in (-1, 0)),
+    *(f"| {function}[{offset}] |" for function in ("lower", "suffix2") for offset in (0, 1)),
+    "text[-1,1] | |",
+    "text[0,1] | |",
+    "| text[0,1] |",
+    "| text[1,1] |",
+)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class SpanFeatures:
+    """See `span_features`."""
+
+    templates: tuple[str, ...]
+    tokens: TextFeatures  # The token templates that they use.
+    keys: tuple[np.ndarray, ...]  # For each template, its known combinations of values, sorted.
+
+    @property
+    def num_features(self) -> int:
+        """The number of columns that `transform` returns."""
+        return sum(map(len, self.keys))
+
+    def transform(self, sentences: TaggedSentences) -> tuple[scipy.sparse.csr_array, np.ndarray]:
+        """Returns a 0/1 matrix with a row for each span, and how many spans each sentence has.
+
+        Features that the training sentences did not have are left out.
+        """
+        sentences = checked_tokens(sentences)
+        lengths = span_sites.checked_spans(list(map(len, sentences)))
+        return indicators(self._keys(sentences), self.keys, lengths.sum()), lengths
+
+    def _keys(self, sentences: TaggedSentences) -> Iterator[np.ndarray]:
+        """Yields, for each template, a key of its three parts' values at each span."""
+        x, words = self.tokens.transform(sentences)
+        # The column of `x` that each token template has at each token, from 1, or 0 for none.
+        values = np.zeros((len(self.tokens.templates), x.shape[0]), np.int64)
+        rows, columns = x.tocoo().coords
+        template_ends = np.cumsum(list(map(len, self.tokens.keys)))
+        values[template_ends.searchsorted(columns, "right"), rows] = 1 + columns
+        value = dict(zip(self.tokens.templates, values, strict=True))
+
+        spans = span_sites.checked_spans(words)
+        start, end = span_sites.bounds(np.arange(spans.sum()) - (spans.cumsum() - spans).repeat(spans))
+        offset, bins = (words.cumsum() - words).repeat(spans), _WIDTHS.searchsorted(end - start)
+        for first, last, width in map(_parts, self.templates):
+            ends = value[first][offset + start] * (1 + x.shape[1]) + value[last][offset + end - 1]
+            yield ends * (1 + len(_WIDTHS)) + bins * width
+
+
+def _parts(template: str) -> tuple[str, str, bool]:
+    parts = [part.strip() for part in template.split("|")]
+    if len(parts) != 3 or parts[2] not in ("", "width"):
+        raise ValueError(
+            f"the span template {template!r} must be 'FIRST | LAST |' or 'FIRST | LAST | width', "
+            "where FIRST and LAST are token templates or empty"
+        )
+    return parts[0] or "bias", parts[1] or "bias", bool(parts[2])
+
+
+def span_features(
+    sentences: TaggedSentences, templates: Sequence[str] = DEFAULT_TEMPLATES
+) -> SpanFeatures:
+    """Learns which features the templates find in the spans of the training sentences.
+
+    A template joins three parts into one feature, with "|" between them: a template of
+    `text_features` at the span's first token, one at its last token, and "width" for its binned
+    number of words. Any may be empty. So `text[-1,1] | text[1,1] |` is the tags on either side.
+
+    Args:
+      sentences: Lists of (word, tag) pairs.
+      templates: By default, words and tags at and around both ends. They assume no language.
+
+    >>> sentence = [("we", "PRP"), ("won", "VBD")]
+    >>> x, lengths = span_features([sentence], ["lower[0] | |", "| | width"]).transform([sentence])
+    >>> x.toarray().astype(int).tolist(), lengths.tolist()
+    ([[1, 0, 1, 0], [1, 0, 0, 1], [0, 1, 1, 0]], [3])
+    """
+    if isinstance(templates, str) or not templates:
+        raise ValueError(f"templates must be a list of one or more strings, got {templates!r}")
+    sentences = checked_tokens(sentences)
+    used = dict.fromkeys(part for template in templates for part in _parts(template)[:2])
+    blank = SpanFeatures(tuple(templates), text_features(sentences, list(used)), ())
+    return dataclasses.replace(blank, keys=tuple(map(np.unique, blank._keys(sentences))))
