@@ -14,14 +14,19 @@ from structjax.data.trees import checked_tokens
 
 _WIDTHS = np.array([1, 2, 3, 4, 5, 7, 10, 15, 20, 30])  # The widest span of each bin but the last.
 
+
+def _tags(*offsets: int) -> str:
+    return "&".join(f"text[{offset},1]" for offset in offsets)
+
+
 DEFAULT_TEMPLATES = (
     "| | width",
     *(f"{function}[{offset}] | |" for function in ("lower", "suffix2") for offset in (-1, 0)),
     *(f"| {function}[{offset}] |" for function in ("lower", "suffix2") for offset in (0, 1)),
-    "text[-1,1] | |",
-    "text[0,1] | |",
-    "| text[0,1] |",
-    "| text[1,1] |",
+    *(f"{_tags(*run)} | |" for run in ([-1], [0], [-2, -1], [-1, 0], [0, 1], [-1, 0, 1])),
+    *(f"| {_tags(*run)} |" for run in ([0], [1], [-1, 0], [0, 1], [1, 2], [-1, 0, 1])),
+    *(f"{_tags(first)} | {_tags(last)} |" for first in (-1, 0) for last in (0, 1)),
+    f"{_tags(0)} | {_tags(0)} | width",
 )
 
 
@@ -58,7 +63,8 @@ class SpanFeatures:
         value = dict(zip(self.tokens.templates, values, strict=True))
 
         spans = span_sites.checked_spans(words)
-        start, end = span_sites.bounds(np.arange(spans.sum()) - (spans.cumsum() - spans).repeat(spans))
+        sites = np.arange(spans.sum()) - (spans.cumsum() - spans).repeat(spans)
+        start, end = span_sites.bounds(sites)
         offset, bins = (words.cumsum() - words).repeat(spans), _WIDTHS.searchsorted(end - start)
         for first, last, width in map(_parts, self.templates):
             ends = value[first][offset + start] * (1 + x.shape[1]) + value[last][offset + end - 1]

@@ -13,12 +13,12 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int, Scalar
 
-from structjax import checks, loops, xla
+from structjax import checks, xla
 from structjax.data import span_sites
 from structjax.pytrees import pytree
 
 _T = TypeVar("_T")
-_TILE = 16
+_TILE = 8  # Wider tiles waste more on spans past the end than they save in steps.
 
 
 @pytree
@@ -103,7 +103,9 @@ def _segment_logsumexp(scores: Array, groups: Array, count: int) -> Array:
     return top + jnp.log(jax.ops.segment_sum(shares(scores, top[groups]), groups, count))
 
 
-MAX, LOG_SUM = Sum(jnp.maximum, jax.ops.segment_max), Sum(jnp.logaddexp, _segment_logsumexp)
+# `jnp.maximum` also has to spread NaN, which takes half as long again.
+MAX = Sum(lambda a, b: jnp.where(b > a, b, a), jax.ops.segment_max)
+LOG_SUM = Sum(jnp.logaddexp, _segment_logsumexp)
 
 
 def shares(scores: Array, total: Array) -> Array:
@@ -146,13 +148,15 @@ def outside(rules: Rules, sentence: Sentence, chart: Array) -> tuple[Array, Arra
         pairs = segment_sum(used, rules.pair, len(rules.left))
 
         def to_children(i: Scalar, nodes: Array) -> Array:
-            split = pairs * shares(_children(rules, chart, width, start, i + 1), by_pair)
-            for child, *span in (rules.left, i + 1, start), (rules.right, width - i - 1, start + i + 1):
-                added = _tile(nodes, *span) + segment_sum(split, child, symbols)
-                nodes = _put_tile(nodes, *span, added)
+            split = i + 1
+            here = pairs * shares(_children(rules, chart, width, start, split), by_pair)
+            sides = (rules.left, split, start), (rules.right, width - split, start + split)
+            for child, words, first in sides:
+                added = _tile(nodes, words, first) + segment_sum(here, child, symbols)
+                nodes = _put_tile(nodes, words, first, added)
             return nodes
 
-        return loops.loop(width - 1, to_children, nodes), rule_counts + used.sum(axis=1)
+        return lax.fori_loop(0, width - 1, to_children, nodes), rule_counts + used.sum(axis=1)
 
     roots = root_scores(chart, sentence)
     roots = shares(roots, jax.nn.logsumexp(roots))
@@ -173,9 +177,9 @@ def _each_tile(
     def each_width(i: Scalar, carry: _T) -> _T:
         width = 2 + i if upwards else words - i
         tiles = (words - width) // _TILE + 1
-        return loops.loop(tiles, lambda tile, carry: visit(width, tile * _TILE, carry), carry)
+        return lax.fori_loop(0, tiles, lambda tile, carry: visit(width, tile * _TILE, carry), carry)
 
-    return loops.loop(words - 1, each_width, carry)
+    return lax.fori_loop(0, words - 1, each_width, carry)
 
 
 def _subtrees(
@@ -187,7 +191,7 @@ def _subtrees(
         return add.two(total, _children(rules, chart, width, start, i + 1))
 
     nothing = jnp.full_like(chart, -jnp.inf, shape=(len(rules.left), _TILE))
-    by_pair = loops.loop(width - 1, add_split, nothing)
+    by_pair = lax.fori_loop(0, width - 1, add_split, nothing)
     return by_pair, xla.take(by_pair, rules.pair) + sentence.rules[:, None]
 
 

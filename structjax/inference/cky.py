@@ -111,9 +111,9 @@ def _log_partition(rules: Rules, sentence: Sentence) -> Scalar:
 def _log_partition_jvp(
     primals: tuple[Rules, Sentence], tangents: tuple[Rules, Sentence]
 ) -> tuple[Scalar, Scalar]:
-    total, counts = _inside_outside(*primals)
-    products = [(count * change).sum() for count, change in zip(counts, tangents[1][:3], strict=True)]
-    return total, jnp.stack(products).sum()
+    (total, (spans, used, roots)), change = _inside_outside(*primals), tangents[1]
+    slope = (spans * change.spans).sum() + (used * change.rules).sum()
+    return total, slope + (roots * change.roots).sum()
 
 
 @jax.jit

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int, Scalar
 
-from structjax import loops, xla
+from structjax import xla
 from structjax.data import span_sites
 from structjax.inference.chart import MAX, Rules, Sentence, inside, root_scores
 
@@ -77,8 +77,9 @@ def _follow(
         numbers, left, right = rules.expansions(symbol)
         lefts = xla.take(chart, start, axis=2).T
         rights = chart.at[width - splits - 1, :, start + splits].get(mode="clip").T
-        scores = xla.take(lefts, left) + xla.take(rights, right)
-        scores = jnp.where(splits < width, scores + xla.take(sentence.rules, numbers)[:, None], -jnp.inf)
+        children = xla.take(lefts, left) + xla.take(rights, right)
+        scores = children + xla.take(sentence.rules, numbers)[:, None]
+        scores = jnp.where(splits < width, scores, -jnp.inf)
         decision = _decide(scores.ravel(), xla.take(plan, step))
         rule, split = decision.choice // len(splits), decision.choice % len(splits) + 1
         split *= width > 0  # Under `vmap`, steps go on to the end of the longest sentence.
@@ -87,10 +88,12 @@ def _follow(
         return tree, note(decisions, step, decision)
 
     root = _decide(root_scores(chart, sentence), plan[0])
-    tree = jnp.full(spare + 1, rules.num_symbols, jnp.int32), jnp.zeros((len(plan) + 1, 3), jnp.int32)
+    # The last site and the first node take the writes that are not wanted.
+    y = jnp.full(spare + 1, rules.num_symbols, jnp.int32)
+    tree = y, jnp.zeros((len(plan) + 1, 3), jnp.int32)
     decisions = note(_undecided(plan.shape, chart.dtype), 0, root)
     start = add_node(tree, 1, root.choice, 0, sentence.words), decisions
-    (y, _), decisions = loops.loop(xla.batch_max(sentence.words) - 1, expand, start)
+    (y, _), decisions = lax.fori_loop(0, xla.batch_max(sentence.words) - 1, expand, start)
     return y[:-1], decisions
 
 

@@ -17,7 +17,7 @@ from structjax.pytrees import pytree
 
 
 class _Nodes(NamedTuple):
-    """A tree's nodes of two words or more. Each has its own split, and they are in that order."""
+    """A tree's nodes of two words or more. Each splits at a different word, in that order."""
 
     sites: Int[Array, " splits"]
     rules: Int[Array, " splits"]  # The number of rules, if the grammar has none that fits.
@@ -108,8 +108,8 @@ class Tree:
     def is_valid(self, y: Array) -> Scalar:
         """Returns whether `y` is a tree of the grammar, followed by negative padding."""
         y = jnp.asarray(y)
-        words, given = _words((y >= 0).sum(), len(y)), y
-        in_range = ((given <= self.num_symbols) & (given % 1 == 0)).all()
+        words = _words((y >= 0).sum(), len(y))
+        in_range = ((y <= self.num_symbols) & (y % 1 == 0)).all()
         padded = ((y >= 0) == (np.arange(len(y)) < span_sites.num_spans(words))).all()
         y, (start, end) = y.astype(jnp.int32), span_sites.bounds(np.arange(len(y)))
         nodes, is_word = self._nodes(y), (end - start == 1) & (y >= 0)
