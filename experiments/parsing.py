@@ -1,0 +1,116 @@
+"""Parses the Penn Treebank sample with a max-margin grammar, beside a PCFG.
+
+python -m experiments.parsing
+
+Files 1-159 train, 160-179 choose C and the number of epochs, and 180-199 test. Sentences have up to
+40 words and their gold tags, and punctuation is scored.
+"""
+
+import pathlib
+import sys
+from typing import NamedTuple
+
+import structjax as sj
+from experiments import binary, reporting
+from experiments.baselines.pcfg import Pcfg
+from experiments.corpora.parsed import MAX_WORDS, Parsed, read_part
+from structjax.data.brackets import bracket_counts, tree_scores
+from structjax.data.grammar import grammar
+from structjax.data.span_features import span_features
+from structjax.metrics import f1
+from structjax.structures.tree import tree
+
+_CHOICES_OF_C = (0.1, 1.0)
+_EPOCHS = 10
+_PLOTTED_LABELS = 6
+# Tsochantaridis et al. (2004), from a secondary source: other WSJ sentences, of up to 10 words.
+_PUBLISHED = {"PCFG": 86.0, "structural SVM": 88.5}
+
+
+class _Candidate(NamedTuple):
+    dev_f1: float
+    settings: dict[str, float]
+    state: sj.State
+
+
+class MaxMargin:
+    """Averaged PA-I with a linear scorer, over rule counts and the default span features."""
+
+    def __init__(self, train: Parsed) -> None:
+        self.grammar, self.features = grammar(train.trees), span_features(train.sentences)
+        x, lengths = self.features.transform(train.sentences)
+        self.data = x, self.grammar.encode(train.trees, lengths), lengths
+
+    def trainer(self, C: float) -> sj.Trainer:
+        """Returns the trainer with this C."""
+        return sj.trainer(tree(self.grammar), sj.linear_scorer(), sj.pa1(C))
+
+    def parse(self, trainer: sj.Trainer, state: sj.State, part: Parsed) -> list[str]:
+        """Returns a bracketed string for each sentence."""
+        y = sj.predict(trainer, state, *self.features.transform(part.sentences))
+        return self.grammar.decode(y, part.sentences)
+
+
+def _best_epoch(model: MaxMargin, C: float, dev: Parsed) -> _Candidate:
+    trainer = model.trainer(C)
+    best: list[_Candidate] = []
+
+    def watch(epoch: int, state: sj.State, _: sj.Info) -> None:
+        score = tree_scores(dev.trees, model.parse(trainer, state, dev))["bracket_f1"]
+        settings = {"C": C, "epochs": epoch}
+        print(f"  {score:.4f} {settings}", file=sys.stderr, flush=True)
+        if not best or score > best[0].dev_f1:
+            best[:] = [_Candidate(score, settings, state)]
+
+    sj.fit(trainer, *model.data, epochs=_EPOCHS, on_epoch=watch)
+    return best[0]
+
+
+def experiment(output_dir: pathlib.Path) -> binary.Results:
+    """Trains both parsers, and scores each once on the test files."""
+    directory = binary.corpus_dir("treebank")
+    train, dev, test = (read_part(directory, part) for part in ("train", "dev", "test"))
+    pcfg, model = Pcfg(train.trees), MaxMargin(train)
+    print("Searching the settings on the development files:", file=sys.stderr)
+    chosen = max((_best_epoch(model, C, dev) for C in _CHOICES_OF_C), key=lambda c: c.dev_f1)
+    outputs = pcfg.predict(test.sentences)
+    if uncovered := pcfg.grammar.uncovered(outputs, test.sentences):
+        print(f"Flat trees for {len(uncovered)} that the PCFG cannot cover.", file=sys.stderr)
+    parses = {
+        "pcfg": pcfg.grammar.decode(outputs, test.sentences),
+        "max_margin": model.parse(model.trainer(chosen.settings["C"]), chosen.state, test),
+    }
+    scores = {name: tree_scores(test.trees, trees) for name, trees in parses.items()}
+    title = f"Parsing {len(test.trees)} test sentences of up to {MAX_WORDS} words"
+    rows: list[list[object]] = [
+        ["PCFG", *_percent(scores["pcfg"]), "one sibling remembered"],
+        ["max-margin", *_percent(scores["max_margin"]), chosen.settings],
+        *([name, score, None, "published, up to 10 words"] for name, score in _PUBLISHED.items()),
+    ]
+    reporting.print_table(title, ["", "bracket F1 (%)", "exact match (%)", "settings"], rows)
+    series = {
+        name: {"all": scores[name]["bracket_f1"]} | _frequent_labels(test.trees, trees)
+        for name, trees in parses.items()
+    }
+    reporting.bar_chart(output_dir / "bracket_f1.png", title, "labelled bracket F1", series)
+    return {
+        "bracket_f1": {name: found["bracket_f1"] for name, found in scores.items()},
+        "exact_match": {name: found["exact_match"] for name, found in scores.items()},
+        "sentences": len(test.trees),
+        "settings": chosen.settings,
+        "dev_f1": chosen.dev_f1,
+    }
+
+
+def _percent(scores: dict[str, float]) -> list[float]:
+    return [100 * scores["bracket_f1"], 100 * scores["exact_match"]]
+
+
+def _frequent_labels(gold: list[str], predicted: list[str]) -> dict[str, float]:
+    """Returns the F1 of the labels that the gold trees have most."""
+    counts = sorted(bracket_counts(gold, predicted).items(), key=lambda item: -item[1].gold)
+    return {label: float(f1(*found)) for label, found in counts[:_PLOTTED_LABELS]}
+
+
+if __name__ == "__main__":
+    binary.run("parsing", experiment)
