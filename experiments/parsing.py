@@ -8,7 +8,7 @@ Files 1-159 train, 160-179 choose C and the number of epochs, and 180-199 test. 
 
 import pathlib
 import sys
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import structjax as sj
 from experiments import binary, reporting
@@ -82,11 +82,11 @@ def experiment(output_dir: pathlib.Path) -> binary.Results:
     }
     scores = {name: tree_scores(test.trees, trees) for name, trees in parses.items()}
     title = f"Parsing {len(test.trees)} test sentences of up to {MAX_WORDS} words"
-    rows: list[list[object]] = [
+    rows: list[list[Any]] = [
         ["PCFG", *_percent(scores["pcfg"]), "one sibling remembered"],
         ["max-margin", *_percent(scores["max_margin"]), chosen.settings],
-        *([name, score, None, "published, up to 10 words"] for name, score in _PUBLISHED.items()),
     ]
+    rows += [[name, score, None, "published, up to 10 words"] for name, score in _PUBLISHED.items()]
     reporting.print_table(title, ["", "bracket F1 (%)", "exact match (%)", "settings"], rows)
     series = {
         name: {"all": scores[name]["bracket_f1"]} | _frequent_labels(test.trees, trees)

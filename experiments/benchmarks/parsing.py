@@ -8,6 +8,7 @@ nltk gets the PCFG that `experiments.parsing` uses, and as many sentences as it 
 """
 
 import functools
+import inspect
 import pathlib
 import statistics
 import time
@@ -37,7 +38,10 @@ def _nltk_parser(pcfg: Pcfg) -> nltk.ViterbiParser:
         for rule, probability in zip(rules, probabilities, strict=True)
         if probability
     ]
-    return nltk.ViterbiParser(nltk.PCFG(start, productions))
+    # Later versions of nltk give up on a sentence after five seconds, unless told not to.
+    has_limit = "max_time" in inspect.signature(nltk.ViterbiParser).parameters
+    options = {"max_time": None} if has_limit else {}
+    return nltk.ViterbiParser(nltk.PCFG(start, productions), **options)
 
 
 def _nltk_share(pcfg: Pcfg, part: Parsed) -> tuple[Parsed, float]:
