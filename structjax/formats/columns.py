@@ -1,0 +1,209 @@
+"""Column files, as of the CoNLL shared tasks: a token a line, with its tag last.
+
+Corpora are large, so no Python code runs for each token: `str` and NumPy work on many sentences.
+"""
+
+import collections
+import functools
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from structjax.data.examples import Examples, Predictions
+from structjax.formats import answers
+from structjax.formats.reader import Batch, Reader, Request, split_names
+from structjax.formats.sources import Place, Source
+
+HEADER = re.compile(r"(word|token)s?([ \t]+\w+)*[ \t]+(tag|label|ner|pos|ner_tag)s?", re.IGNORECASE)
+
+_NO_TOKEN = re.compile(r"^ *(?:-DOCSTART-(?![^ \t\n])|# \w+(?: id)? = ).*", re.MULTILINE)
+_QUOTED_CELL = re.compile(r'(?<![^\t\n])"((?:[^"\t\n]|"")++)"(?=[\t\n])')
+_LINE_FEED = ord("\n")
+_BLANK_LINE = re.compile(r"\n[ \t]*\n")
+
+
+class _Run(NamedTuple):
+    """Whole sentences of one file."""
+
+    text: str  # As it is written back.
+    is_token: np.ndarray  # [lines]
+    separator: str
+    sentences: list[list[Any]]
+    tags: list[list[str]]
+
+
+class _Layout(NamedTuple):
+    """What the columns of a file are for."""
+
+    width: int
+    features: list[int]
+    tag: int
+
+
+class Columns(Reader[_Run]):
+    """Predictions are new last columns."""
+
+    names = ("columns", "conll", "iob", "bio")
+
+    def __init__(self, request: Request) -> None:
+        super().__init__(request)
+        self._num_features = request.expected.token_columns if request.expected else None
+        self._in_sentence = False
+        if request.reading.ignore is None:
+            self._ignored = list(request.schema.get("ignored_columns", ()))
+        elif all(map(str.isdecimal, names := split_names(request.reading.ignore))):
+            self._ignored = list(map(int, names))
+        else:
+            raise ValueError("for a column file, --ignore takes the columns' numbers, from 1")
+        if request.reading.labels:
+            raise ValueError("a column file's tag is its last column; --ignore any that follow it")
+
+    @staticmethod
+    def recognizes(source: Source, request: Request) -> bool:
+        """Takes what no other format does."""
+        return True
+
+    def pieces(self, source: Source) -> Iterator[tuple[int, _Run]]:
+        """Yields runs of sentences."""
+        separator, layout = self._separator(source), None
+        quoted = separator == "\t" and _is_quoted(source.filled_head)
+        if self._in_sentence:
+            yield 0, _Run("\n", np.zeros(1, bool), separator, [], [])
+        for first, text in _whole_sentences(source):
+            clean = _QUOTED_CELL.sub(lambda m: m[1].replace('""', '"'), text) if quoted else text
+            if (clean := _cleaned(clean, separator, at_start=first == 1)) != text:
+                text = "\n".join([line.rstrip(" \t") for line in text.split("\n")])
+            is_token, bounds = _line_structure(clean, separator)
+            self._in_sentence = bool(is_token[-1])
+            run = _Run(text, is_token, separator, [], [])
+            if (lines := np.flatnonzero(is_token)).size:
+                cells = clean.replace("\n", separator).split(separator)
+                row = cells[bounds[lines[0]] : bounds[lines[0] + 1]]
+                layout = layout or self._layout(row, source.at(first + lines[0]))
+                widths = np.diff(bounds)
+                if (odd := lines[widths[lines] != layout.width]).size:
+                    cause = f"expected {layout.width} columns, found {widths[odd[0]]}"
+                    raise source.at(first + odd[0]).error(cause)
+                edges = np.flatnonzero(np.diff(is_token, prepend=False, append=False))
+                cuts = bounds[edges].reshape(-1, 2).tolist()
+                run.sentences.extend(_cut(cells, cuts, layout.features, layout.width))
+                if self.request.gold:
+                    run.tags.extend(_cut(cells, cuts, [layout.tag], layout.width))
+            yield len(lines), run
+
+    def batch(self, pieces: list[_Run]) -> Batch:
+        """Joins runs of sentences."""
+        examples = Examples(
+            self.task,
+            [sentence for run in pieces for sentence in run.sentences],
+            [tags for run in pieces for tags in run.tags] if self.request.gold else None,
+            schema={"separator": pieces[0].separator, "ignored_columns": self._ignored},
+        )
+        return Batch(examples, functools.partial(self._written, pieces))
+
+    def _separator(self, source: Source) -> str:
+        head = [line.strip(" \t") for line in source.filled_head if not _NO_TOKEN.match(line)]
+        if 2 * sum("\t" in line for line in head) > len(head):
+            return "\t"
+        # One column has no tabs to show, though its words may have spaces in them.
+        spaces = collections.Counter(" " in line for line in head)
+        untagged = spaces[False] > spaces[True] and not any("\t" in line for line in head)
+        return self.request.schema.get("separator", " ") if untagged else " "
+
+    def _layout(self, row: list[str], place: Place) -> _Layout:
+        kept = [column for column in range(len(row)) if column + 1 not in self._ignored]
+        count = self._num_features = self._num_features or max(1, len(kept) - 1)
+        if len(kept) == count and self.request.gold:
+            raise place.error(f"expected {count + 1} columns, found {count}: there is no gold tag")
+        if len(kept) not in (count, count + 1):
+            advice = "" if self.request.gold else "; if this is raw text, give --format=text"
+            raise place.error(
+                f"expected {count} column{'s' * (count > 1)} before the tag, "
+                f"found {len(kept)} in all{advice}"
+            )
+        if len(kept) == count > 1 and row[kept[-1]] in self.request.known_labels:
+            self.request.notice(
+                f"{place}: the last column looks like a tag, but is read as a feature, "
+                f"since the model takes {count} of them."
+            )
+        return _Layout(len(row), kept[:count], kept[-1])
+
+    def _written(self, runs: list[_Run], predictions: Predictions) -> str:
+        columns = answers.token_columns(predictions)
+        parts, start = [], 0
+        for run in runs:
+            stop = start + int(run.is_token.sum())
+            added = [column[start:stop] for column in columns]
+            if any(run.separator in label for label in self.request.known_labels):
+                added = [[cell.replace(run.separator, "_") for cell in part] for part in added]
+            cells = (
+                added[0] if len(added) == 1 else map(run.separator.join, zip(*added, strict=True))
+            )
+            parts.append(_template(run) % tuple(cells))
+            start = stop
+        return "".join(parts)
+
+
+def _line_structure(text: str, separator: str) -> tuple[np.ndarray, np.ndarray]:
+    """Returns whether each line has a token, and the bounds of each line among all cells."""
+    codes = np.frombuffer(text.encode(), np.uint8)
+    cell_ends = np.flatnonzero((codes == _LINE_FEED) | (codes == ord(separator)))
+    last_cells = np.flatnonzero(codes[cell_ends] == _LINE_FEED)
+    return np.diff(cell_ends[last_cells], prepend=-1) > 1, np.append(0, last_cells + 1)
+
+
+def _cut(cells: list[str], cuts: list[list[int]], columns: list[int], width: int) -> list[Any]:
+    """Returns, for each range of cells, its one column or the tuples of its several."""
+    taken = [[cells[start + column : stop : width] for start, stop in cuts] for column in columns]
+    return taken[0] if len(taken) == 1 else list(map(list, map(zip, *taken)))
+
+
+def _template(run: _Run) -> str:
+    """Returns the run's text with a `%s` as the last cell of each token."""
+    codes = np.frombuffer(run.text.replace("%", "%%").encode(), np.uint8).copy()
+    codes[np.flatnonzero(codes == _LINE_FEED)[run.is_token]] = 0xFF  # UTF-8 never uses this byte.
+    return codes.tobytes().replace(b"\xff", f"{run.separator}%s\n".encode()).decode()
+
+
+def _is_quoted(head: list[str]) -> bool:
+    """Returns whether a spreadsheet has put quotation marks around cells."""
+    text = "\n".join([*head, ""])
+    return ('""""' in text or '"\n' in text) and '"' not in _QUOTED_CELL.sub("", text)
+
+
+def _whole_sentences(source: Source) -> Iterator[tuple[int, str]]:
+    """Yields runs of lines that end with a sentence, each with the number of its first line."""
+    first = 1
+    held: list[str] = []
+    for _, text in source.chunks():
+        # The last break is usually near the end, which saves searching the rest.
+        breaks = _BLANK_LINE.finditer(text, max(0, text.rfind("\n\n")))
+        if end := max((match.end() for match in breaks), default=0):
+            run = "".join([*held, text[:end]])
+            yield first, run
+            first, held = first + run.count("\n"), []
+        held.append(text[end:])
+    if run := "".join(held):
+        yield first, run
+
+
+def _cleaned(text: str, separator: str, *, at_start: bool) -> str:
+    """Returns the lines with one separator between cells, and emptied if they hold no token."""
+    if "-DOCSTART-" in text or " = " in text:
+        text = _NO_TOKEN.sub("", text)
+    if separator == " ":
+        text = text.replace("\t", " ")
+        if "  " in text:
+            text = re.sub("  +", " ", text)
+        text = text.replace(" \n", "\n").replace("\n ", "\n").removeprefix(" ")
+    elif text[0] == " " or any(pair in text for pair in (" \t", "\t ", " \n", "\n ", "\t\n")):
+        # A cell of only spaces is kept, since a space is a token where tokens are characters.
+        text = "\n".join(
+            "\t".join(cell.strip(" ") or cell for cell in line.rstrip(" \t").split("\t"))
+            for line in text.split("\n")
+        )
+    if at_start and HEADER.fullmatch(header := text.partition("\n")[0]):
+        return text.removeprefix(header)
+    return text
