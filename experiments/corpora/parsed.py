@@ -4,8 +4,8 @@ import pathlib
 import re
 from typing import NamedTuple
 
-from experiments.corpora.text_files import read_text
 from structjax.data.trees import read_trees, write
+from structjax.formats.sources import read_text
 
 MAX_WORDS = 40
 _FILES = {"train": range(1, 160), "dev": range(160, 180), "test": range(180, 200)}

@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import scipy.sparse
 
+from structjax import shapes
 from structjax.data import span_sites
 from structjax.data.grammar import TaggedSentences
-from structjax.data.indicators import indicators
+from structjax.data.key_index import KeyIndex
 from structjax.data.text_features import TextFeatures, text_features
 from structjax.data.trees import checked_tokens
 
@@ -36,12 +37,12 @@ class SpanFeatures:
 
     templates: tuple[str, ...]
     tokens: TextFeatures  # The token templates that they use.
-    keys: tuple[np.ndarray, ...]  # For each template, its known combinations of values, sorted.
+    keys: np.ndarray  # For each feature, its template and that one's values, as one number.
 
     @property
     def num_features(self) -> int:
         """The number of columns that `transform` returns."""
-        return sum(map(len, self.keys))
+        return len(self.keys)
 
     def transform(self, sentences: TaggedSentences) -> tuple[scipy.sparse.csr_array, np.ndarray]:
         """Returns a 0/1 matrix with a row for each span, and how many spans each sentence has.
@@ -50,7 +51,11 @@ class SpanFeatures:
         """
         sentences = checked_tokens(sentences)
         lengths = span_sites.checked_spans(list(map(len, sentences)))
-        return indicators(self._keys(sentences), self.keys, lengths.sum()), lengths
+        columns = np.column_stack(list(map(KeyIndex(self.keys).find, self._keys(sentences))))
+        known = columns >= 0
+        pointers = np.append(0, known.sum(axis=1).cumsum())
+        entries = np.ones(pointers[-1], np.float32), columns[known], pointers
+        return scipy.sparse.csr_array(entries, (len(columns), self.num_features)), lengths
 
     def _keys(self, sentences: TaggedSentences) -> Iterator[np.ndarray]:
         """Yields, for each template, a key of its three parts' values at each span."""
@@ -58,17 +63,16 @@ class SpanFeatures:
         # The column of `x` that each token template has at each token, from 1, or 0 for none.
         values = np.zeros((len(self.tokens.templates), x.shape[0]), np.int64)
         rows, columns = x.tocoo().coords
-        template_ends = np.cumsum(list(map(len, self.tokens.keys)))
-        values[template_ends.searchsorted(columns, "right"), rows] = 1 + columns
+        values[self.tokens.owners[columns], rows] = 1 + columns
         value = dict(zip(self.tokens.templates, values, strict=True))
 
         spans = span_sites.checked_spans(words)
-        sites = np.arange(spans.sum()) - (spans.cumsum() - spans).repeat(spans)
-        start, end = span_sites.bounds(sites)
+        start, end = span_sites.bounds(shapes.ranges(np.zeros_like(spans), spans))
         offset, bins = (words.cumsum() - words).repeat(spans), _WIDTHS.searchsorted(end - start)
-        for first, last, width in map(_parts, self.templates):
+        for number, (first, last, width) in enumerate(map(_parts, self.templates)):
             ends = value[first][offset + start] * (1 + x.shape[1]) + value[last][offset + end - 1]
-            yield ends * (1 + len(_WIDTHS)) + bins * width
+            keys = (ends * (1 + len(_WIDTHS)) + bins * width) * len(self.templates) + number
+            yield keys.astype(np.uint64)
 
 
 def _parts(template: str) -> tuple[str, str, bool]:
@@ -103,5 +107,6 @@ def span_features(
         raise ValueError(f"templates must be a list of one or more strings, got {templates!r}")
     sentences = checked_tokens(sentences)
     used = dict.fromkeys(part for template in templates for part in _parts(template)[:2])
-    blank = SpanFeatures(tuple(templates), text_features(sentences, list(used)), ())
-    return dataclasses.replace(blank, keys=tuple(map(np.unique, blank._keys(sentences))))
+    blank = SpanFeatures(tuple(templates), text_features(sentences, list(used)), np.empty(0))
+    keys = np.concatenate([np.unique(keys) for keys in blank._keys(sentences)])
+    return dataclasses.replace(blank, keys=keys)

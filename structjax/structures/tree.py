@@ -74,6 +74,10 @@ class Tree:
         """Returns `log sum_y exp F(x, y)`, whose gradient is the expected statistics."""
         return cky.tree_log_partition(**self.arguments(potentials))
 
+    def marginals(self, potentials: Parts) -> Float[Array, "sites symbols"]:
+        """Returns each symbol's probability of being a node at each span."""
+        return cky.tree_marginals(**self.arguments(potentials)).spans
+
     def most_violating(self, potentials: Parts, gold: Int[Array, " sites"]) -> Int[Array, " sites"]:
         """Returns `argmax_y F(x, y) + margin(gold, y)`."""
         gold = jnp.asarray(gold)

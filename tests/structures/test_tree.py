@@ -6,6 +6,7 @@ import sys
 import jax
 import numpy as np
 import pytest
+import scipy.special
 
 import structjax as sj
 from structjax.data.span_sites import num_spans
@@ -90,6 +91,15 @@ def test_the_most_violating_tree_is_that_of_enumeration(cost, margins):
         assert float(margin) == pytest.approx(expected[worst])
         kept_gold.append(worst == gold)
     assert 0 < np.mean(kept_gold) < 1
+
+
+def test_marginals_weigh_only_the_trees_with_an_allowed_root():
+    counts = all_trees(WORDS, ROOTS)[1]
+    scores = np.random.default_rng(0).normal(size=counts.shape[1])
+    sites, shared = np.split(scores, [-RULES - SYMBOLS])
+    potentials = sj.Parts(sites.reshape(SITES, -1), shared, num_spans(WORDS))
+    expected = scipy.special.softmax(counts @ scores) @ counts[:, : sites.size]
+    np.testing.assert_allclose(np.ravel(jax.jit(TREE.marginals)(potentials)), expected, atol=1e-5)
 
 
 def test_the_root_of_a_hamming_cost_is_refused():
