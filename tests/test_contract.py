@@ -1,62 +1,57 @@
-"""Every structure with every scorer and every learner."""
+"""The importable contract suite, on every structure."""
+
+import dataclasses
+import inspect
+import os
 
 import jax
-import numpy as np
 import pytest
 
 import structjax as sj
-from tests.helpers import assert_close, chain_data, label_data, padded, visiting_order
+from experiments.examples import graph, multiclass
+from structjax.contract import all_learners
+from tests.structure_cases import CASES
 
-EPOCHS, SIZE = 4, 12
-# Unequal weights keep outputs from tying, which rounding would settle either way.
-COST = sj.hamming_cost(miss_weight=[1.3, 0.9, 0.7])
-STRUCTURES = {"label_vector": sj.label_vector(3, cost=COST), "chain": sj.chain(3, cost=COST)}
+# Each pair is compiled on its own. By default the scorers take turns, since no learner knows them.
+EVERY_PAIR = bool(os.environ.get("STRUCTJAX_EVERY_PAIR"))
 SCORERS = {"linear": sj.linear_scorer(), "kernel": sj.kernel_scorer(sj.polynomial(2))}
-LEARNERS = {
-    "perceptron": sj.perceptron(rival="max_loss"),
-    "pa": sj.pa(),
-    "pa1": sj.pa1(0.5),
-    "pa2": sj.pa2(0.5),
-    "svm_hard": sj.svm_hard(capacity=4),
-    "svm_l1": sj.svm_l1(1.0, capacity=4),
-    "svm_l2": sj.svm_l2(1.0, capacity=4),
-}
 
 
-def examples(structure):
-    """The same examples for `fit`, and padded for `update`."""
-    if structure.layout.one_site:
-        x, y = label_data(SIZE, features=40)
-        return (x, y), x, y
-    x, y, lengths = chain_data(np.arange(SIZE) % 5, features=40)
-    return (x, y, lengths), padded(x, lengths, np.nan), padded(y, lengths, -1)
+@pytest.mark.parametrize("name", CASES)
+def test_searches_and_sums_equal_enumeration(name):
+    assert sj.check_structure(*CASES[name]()) is None
 
 
-@pytest.mark.parametrize("learner", LEARNERS)
 @pytest.mark.parametrize("scorer", SCORERS)
-@pytest.mark.parametrize("structure", STRUCTURES)
-def test_blocks_and_single_updates_learn_the_same_and_learn_the_data(structure, scorer, learner):
-    trainer = sj.trainer(STRUCTURES[structure], SCORERS[scorer], LEARNERS[learner])
-    packed, x, y = examples(trainer.structure)
-    data, losses = trainer.pack(*packed), []
+@pytest.mark.parametrize("name", ["tree", "multiclass", "graph"])
+def test_every_learner_trains_it(name, scorer):
+    learners = {
+        key: learner
+        for key, learner in all_learners().items()
+        if EVERY_PAIR or (key in ("pa", "pa1", "pa2", "svm_l1")) == (scorer == "kernel")
+    }
+    found = sj.check_training(*CASES[name](), scorers={scorer: SCORERS[scorer]}, learners=learners)
+    assert found is None
 
-    def watch(number, state, info):
-        losses.append(info.loss)
-        return number == EPOCHS
 
-    fitted = sj.fit(trainer, *packed, tol=0, on_epoch=watch)
-    visits = visiting_order(data, 0, EPOCHS)
-    start = trainer.init(x[0], capacity=64, slots=SIZE)
-    streamed, info = jax.lax.scan(trainer.update, start, (x[visits], y[visits], visits))
-    assert not info.dropped.any()
-    # A pairwise step leaves two entries tied, so rounding steers an SVM's path a little.
-    tolerance = 5e-2 if "svm" in learner else 1e-3
-    assert_close(info.loss.reshape(EPOCHS, -1).sum(axis=1), losses, tolerance)
-    scores = jax.jit(jax.vmap(trainer.compatibility, (None, 0, 0)))
-    assert_close(scores(fitted, x, y), scores(streamed, x, y), tolerance)
-    assert losses[-1] < losses[0] / 2
-    assert (sj.predict(trainer, fitted, packed[0], *packed[2:]) == packed[1]).mean() > 0.9
-    if learner == "svm_l2":
-        assert np.isnan(streamed.objective.gap)
-        assert_close(sj.objective(trainer, streamed, data).dual, fitted.objective.dual, tolerance)
-        assert_close(sj.objective(trainer, fitted, data)[:2], fitted.objective[:2], 1e-3)
+@pytest.mark.parametrize(
+    ("method", "broken", "promise"),
+    [
+        ("best", lambda self, p: p.sites[0].argmin(), "best must find"),
+        ("most_violating", lambda self, p, gold: self.best(p), "most_violating must find"),
+        ("margin", lambda self, gold, y: 1.0 + y, "margin must be"),
+        ("is_valid", lambda self, y: y >= 0, "is_valid must refuse"),
+    ],
+)
+def test_a_broken_structure_fails_by_name(method, broken, promise):
+    structure, outputs = CASES["multiclass"]()
+    kind = dataclasses.dataclass(frozen=True)(type("Broken", (type(structure),), {method: broken}))
+    with pytest.raises(AssertionError, match=promise):
+        sj.check_structure(jax.tree_util.register_dataclass(kind)(structure.costs), outputs)
+
+
+@pytest.mark.parametrize("example", [graph, multiclass])
+def test_an_example_is_short_and_uses_only_public_names(example):
+    source = inspect.getsource(example)
+    assert len(source.splitlines()) < 60
+    assert "from structjax" not in source

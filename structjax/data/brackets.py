@@ -2,21 +2,16 @@
 
 import collections
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
+import numpy as np
+
+from structjax.data.examples import Counts
 from structjax.data.trees import ROOT, Bracket, ParseTree, read_trees
 
 Brackets: TypeAlias = collections.Counter[Bracket]
 
 _WRAPPERS = (ROOT, "TOP")
-
-
-class BracketCounts(NamedTuple):
-    """How many brackets are right, in the gold trees, and in the predicted ones."""
-
-    hits: int
-    gold: int
-    predicted: int
 
 
 def labelled_brackets(tree: ParseTree) -> Brackets:
@@ -25,25 +20,27 @@ def labelled_brackets(tree: ParseTree) -> Brackets:
     return collections.Counter(tree.brackets[wrapped:])
 
 
-def bracket_counts(gold: Sequence[str], predicted: Sequence[str]) -> dict[str, BracketCounts]:
+def bracket_counts(gold: Sequence[str], predicted: Sequence[str]) -> dict[str, Counts]:
     """Returns the counts of each label, in alphabetical order. For the rest, see `tree_scores`.
 
     >>> bracket_counts(["(S (NP (N we)) (V won))"], ["(S (N we) (V won))"])["NP"]
-    BracketCounts(hits=0, gold=1, predicted=0)
+    Counts(hits=0, gold=1, predicted=0)
     """
     counts: dict[str, list[int]] = collections.defaultdict(lambda: [0, 0, 0])
     for true, found in _pairs(gold, predicted):
         for column, brackets in enumerate((true & found, true, found)):
             for bracket in brackets.elements():
                 counts[bracket.label][column] += 1
-    return {label: BracketCounts(*counts[label]) for label in sorted(counts)}
+    return {label: Counts(*counts[label]) for label in sorted(counts)}
 
 
-def tree_scores(gold: Sequence[str], predicted: Sequence[str]) -> dict[str, float]:
+def tree_scores(
+    gold: Sequence[str], predicted: Sequence[str], sample_weight: Any = None
+) -> dict[str, float]:
     """Returns the labelled bracket F1 of bracketed strings, and the share that are all right.
 
     A bracket counts if its ends and its label are right. Traces and function tags are removed
-    first. Punctuation is kept, and tags are not scored.
+    first. Punctuation is kept, and tags are not scored. Sentences may be weighted.
 
     >>> tree_scores(["(S (NP (N we)) (VP (V won)))"], ["(S (NP (N we)) (V won))"])
     {'sentences': 1, 'bracket_f1': 0.8, 'exact_match': 0.0}
@@ -51,12 +48,12 @@ def tree_scores(gold: Sequence[str], predicted: Sequence[str]) -> dict[str, floa
     pairs = list(_pairs(gold, predicted))
     if not pairs:
         raise ValueError("gold has no tree to score")
-    hits = sum((true & found).total() for true, found in pairs)
-    total = sum(true.total() + found.total() for true, found in pairs)
+    rows = [((a & b).total(), a.total() + b.total(), a == b) for a, b in pairs]
+    hits, total, exact = np.average(rows, axis=0, weights=sample_weight).tolist()
     return {
         "sentences": len(pairs),
-        "bracket_f1": 2 * hits / max(total, 1),
-        "exact_match": sum(true == found for true, found in pairs) / len(pairs),
+        "bracket_f1": 2 * hits / total if total else 0.0,
+        "exact_match": exact,
     }
 
 

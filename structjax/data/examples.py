@@ -96,3 +96,11 @@ class Predictions(NamedTuple):
     nbest: Sequence[Sequence[tuple[Any, float]]] | None = None
     asked: int = 0
     confidence: Sequence[Sequence[float]] | None = None
+
+
+class Counts(NamedTuple):
+    """How often a label was right, was in the gold outputs, and was predicted."""
+
+    hits: int
+    gold: int
+    predicted: int

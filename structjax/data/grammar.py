@@ -87,6 +87,16 @@ class Grammar:
             if tokens and (output == len(self.symbols)).all()
         ]
 
+    def extended(self, trees: Sequence[str]) -> "Grammar":
+        """Returns this grammar, followed by the new symbols, rules and roots of these trees."""
+        other = grammar(trees, siblings=self.siblings, tags=self.tags)
+        symbols = tuple(dict.fromkeys(self.symbols + other.symbols))
+        moved = np.array([*map(symbols.index, other.symbols)], np.int32)
+        rules = dict.fromkeys(map(tuple, np.vstack([self.rules, moved[other.rules]]).tolist()))
+        roots = dict.fromkeys(np.append(self.roots, moved[other.roots]).tolist())
+        arrays = np.array([*rules], np.int32).reshape(-1, 3), np.array([*roots], np.int32)
+        return Grammar(symbols, *arrays, self.siblings, self.tags)
+
     def _outputs(self, y: Any, sentences: TaggedSentences) -> Iterator[tuple[Any, np.ndarray]]:
         tokens, y = checked_tokens(sentences), np.asarray(y)
         ends = np.append(0, span_sites.checked_spans(list(map(len, tokens))).cumsum())

@@ -9,11 +9,12 @@ import scipy.sparse
 from structjax import shapes
 from structjax.data import span_sites
 from structjax.data.grammar import TaggedSentences
-from structjax.data.key_index import KeyIndex
+from structjax.data.key_index import KeyIndex, distinct
 from structjax.data.text_features import TextFeatures, text_features
 from structjax.data.trees import checked_tokens
 
 _WIDTHS = np.array([1, 2, 3, 4, 5, 7, 10, 15, 20, 30])  # The widest span of each bin but the last.
+_TOKEN_FEATURES = 2**26  # More than any treebank has.
 
 
 def _tags(*offsets: int) -> str:
@@ -57,6 +58,28 @@ class SpanFeatures:
         entries = np.ones(pointers[-1], np.float32), columns[known], pointers
         return scipy.sparse.csr_array(entries, (len(columns), self.num_features)), lengths
 
+    def extended(self, sentences: TaggedSentences) -> "SpanFeatures":
+        """Returns these features, followed by the new ones that `sentences` have."""
+        sentences = checked_tokens(sentences)
+        return dataclasses.replace(self, tokens=self.tokens.extended(sentences))._with_keys(
+            sentences
+        )
+
+    def name(self, feature: int) -> str:
+        """Returns a feature as its parts' names, with "|" between them."""
+        rest, template = divmod(int(self.keys[feature]), len(self.templates))
+        ends, width = divmod(rest, 1 + len(_WIDTHS))
+        first, last = (self.tokens.name(number - 1) for number in divmod(ends, _TOKEN_FEATURES))
+        least = f"width from {np.append(0, _WIDTHS)[width] + 1}"
+        parts = first, last, least * _parts(self.templates[template])[2]
+        return " | ".join("" if part == "bias" else part for part in parts).strip()
+
+    def _with_keys(self, sentences: TaggedSentences) -> "SpanFeatures":
+        found = np.concatenate(list(map(distinct, self._keys(sentences))))
+        return dataclasses.replace(
+            self, keys=np.append(self.keys, found[KeyIndex(self.keys).find(found) < 0])
+        )
+
     def _keys(self, sentences: TaggedSentences) -> Iterator[np.ndarray]:
         """Yields, for each template, a key of its three parts' values at each span."""
         x, words = self.tokens.transform(sentences)
@@ -70,7 +93,7 @@ class SpanFeatures:
         start, end = span_sites.bounds(shapes.ranges(np.zeros_like(spans), spans))
         offset, bins = (words.cumsum() - words).repeat(spans), _WIDTHS.searchsorted(end - start)
         for number, (first, last, width) in enumerate(map(_parts, self.templates)):
-            ends = value[first][offset + start] * (1 + x.shape[1]) + value[last][offset + end - 1]
+            ends = value[first][offset + start] * _TOKEN_FEATURES + value[last][offset + end - 1]
             keys = (ends * (1 + len(_WIDTHS)) + bins * width) * len(self.templates) + number
             yield keys.astype(np.uint64)
 
@@ -107,6 +130,6 @@ def span_features(
         raise ValueError(f"templates must be a list of one or more strings, got {templates!r}")
     sentences = checked_tokens(sentences)
     used = dict.fromkeys(part for template in templates for part in _parts(template)[:2])
-    blank = SpanFeatures(tuple(templates), text_features(sentences, list(used)), np.empty(0))
-    keys = np.concatenate([np.unique(keys) for keys in blank._keys(sentences)])
-    return dataclasses.replace(blank, keys=keys)
+    return SpanFeatures(
+        tuple(templates), text_features(sentences, list(used)), np.zeros(0, np.uint64)
+    )._with_keys(sentences)

@@ -12,7 +12,7 @@ import numpy as np
 import scipy.sparse
 
 from structjax.data import templates as template_language
-from structjax.data.key_index import MIXER, KeyIndex
+from structjax.data.key_index import MIXER, KeyIndex, distinct
 from structjax.data.templates import Functions, Term
 from structjax.data.token_columns import MARKS, Sentences, Tokens
 
@@ -110,8 +110,7 @@ class TextFeatures:
         rows = np.hstack([rows for _, rows in plan.rows_around(tokens)])
         keys, owners = [self.keys], [self.owners]
         for number in range(len(self.templates)):
-            found = np.sort(plan.keys(table, rows, np.array([number]))[0])
-            found = found[np.append(True, found[1:] != found[:-1])]  # Quicker than `np.unique`.
+            found = distinct(plan.keys(table, rows, np.array([number]))[0])
             keys.append(found[self._index.find(found + plan.salts[number : number + 1]) < 0])
             owners.append(np.full(len(keys[-1]), number, np.int32))
         return TextFeatures(

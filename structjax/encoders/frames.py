@@ -19,6 +19,11 @@ class Frame(NamedTuple):
     columns: Columns
     size: int
 
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of rows and of columns."""
+        return self.size, len(self.columns)
+
 
 def is_frame(x: Any) -> bool:
     """Returns whether `x` is a data frame, without importing any library of them."""

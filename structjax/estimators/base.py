@@ -125,7 +125,7 @@ class Estimator(BaseEstimator):
         return self.model_.score(inputs).compatibility(outputs)
 
     def compress(self, rows: int) -> Self:
-        """Shrinks a fitted kernel model to at most `rows` support rows, at little cost in accuracy."""
+        """Shrinks a fitted kernel model to at most `rows` support rows. See `compress`."""
         check_is_fitted(self)
         self.model_ = self.model_.compressed(rows)
         return self

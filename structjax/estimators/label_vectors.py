@@ -104,9 +104,8 @@ class LabelVectorClassifier(ClassifierMixin, Estimator):
         width = (
             features if isinstance(features, int) else len(getattr(features, "number_names", ""))
         )
-        found = len(inputs.columns) if isinstance(inputs, frames.Frame) else np.shape(inputs)[-1]
-        unnamed = isinstance(features, int) or (width and hasattr(inputs, "shape"))
-        if unnamed and not isinstance(inputs, list) and found != width:
+        unnamed = isinstance(features, int) or (width and not isinstance(inputs, frames.Frame))
+        if unnamed and not isinstance(inputs, list) and (found := inputs.shape[1]) != width:
             raise ValueError(
                 f"X has {found} features, but {type(self).__name__} is expecting {width} features "
                 "as input"

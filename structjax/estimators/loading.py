@@ -7,9 +7,10 @@ from structjax import archive
 from structjax.estimators.base import keywords
 from structjax.estimators.label_vectors import LabelVectorClassifier
 from structjax.estimators.sequences import SequenceTagger
+from structjax.estimators.trees import TreeParser
 from structjax.models import model_file
 
-_ESTIMATORS = {"labels": LabelVectorClassifier, "sequence": SequenceTagger}
+_ESTIMATORS = {"labels": LabelVectorClassifier, "sequence": SequenceTagger, "tree": TreeParser}
 
 
 def load(path: archive.Path, *, kernel: Callable[..., Any] | None = None) -> Any:

@@ -188,7 +188,7 @@ class SparseRows:
         self, change: Float[Array, "rows width"], at: Float[Array, "rows any"]
     ) -> Float[Array, "rows width"]:
         """Returns `self @ self.T @ change`, at least in the rows where `at` is not all zero."""
-        if len(self) > _PAIRWISE_ROWS or self.row_size > _PAIRWISE_ENTRIES:
+        if self.row_size > _PAIRWISE_ENTRIES:
             return self._merged_gram_times(change)
         (sources, num_sources), (targets, num_targets) = changed_sites(change), changed_sites(at)
 
@@ -206,7 +206,14 @@ class SparseRows:
 
             return loops.loop(num_targets, add_target, result)
 
-        return loops.loop(num_sources, add_source, jnp.zeros_like(change))
+        def pairwise() -> Array:
+            return loops.loop(num_sources, add_source, jnp.zeros_like(change))
+
+        if len(self) <= _PAIRWISE_ROWS:
+            return pairwise()
+        # Two trees differ at a few of their many spans.
+        is_few = num_sources <= 4 * len(self) // jnp.maximum(num_targets, 1)
+        return lax.cond(is_few, pairwise, lambda: self._merged_gram_times(change))
 
     def _merged_gram_times(self, change: Array) -> Array:
         """Takes time that follows the entries rather than their square, but has to sort them."""

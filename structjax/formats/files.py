@@ -19,11 +19,13 @@ from structjax.formats.raw_text import RawText
 from structjax.formats.reader import BATCH_TOKENS, Batch, Reader, Reading, Request
 from structjax.formats.sources import Source, listed, opened
 from structjax.formats.svmhmm import SvmHmm
+from structjax.formats.treebank import Treebank
 
 __all__ = ["FORMATS", "Batch", "Reading", "read", "stream"]
 
 # In the order in which they are tried. The last ones take nearly anything.
 _READERS: tuple[type[Reader], ...] = (
+    Treebank,
     Arff,
     Annotated,
     Conllu,

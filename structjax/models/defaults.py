@@ -1,7 +1,7 @@
 """Makes the choices that the options leave open, from the size, sparsity and scale of the data."""
 
 import dataclasses
-import os
+from typing import Any
 
 import numpy as np
 
@@ -16,10 +16,12 @@ from structjax.training.fit import SVM_EPOCHS
 _DENSE_SHARE, _FEW_COLUMNS, _MOST_DENSE_CELLS = 0.1, 300, 2**28
 _SAMPLE = 20_000  # Rows from which scales are estimated.
 _MANY_SITES, _BUDGET = 100_000, 2000  # Past the first, the default kernel gets the second.
-E = lambda k, d: float(os.environ.get(k, d))
+# The mean of a normalised kernel's diagonal, which weighs inputs against a structure's shared parts.
+_DIAGONALS = {"labels": 1.0, "sequence": 4.0, "tree": 16.0}
+_BIAS, _BANDWIDTH = 0.5, 1.2  # As shares of a row's length, and of the rows' spread.
 
 
-def recipe(task: Task, sites: Sites, options: Options) -> Recipe:
+def recipe(task: Task, sites: Sites, outputs: Any, options: Options) -> Recipe:
     """Returns the recipe that `options` leave to these training data."""
     x, is_svm, one_site = sites.x, options.learner in SVMS, task.name == "labels"
     plain = _unscaled(task, x, options)
@@ -36,35 +38,30 @@ def recipe(task: Task, sites: Sites, options: Options) -> Recipe:
         normalize = not callable(kernel) and (kernel != "rbf" or options.bandwidth is None)
     window = 0 if task.kind == "columns" or one_site else options.window or 0
 
-    # The mean of the kernel's diagonal, which weighs the inputs against a structure's shared parts.
-    diagonal = 1.0 if one_site else E("DIAG", 4.0)
+    diagonal = _DIAGONALS[task.name]
     sample = x[:: 1 + x.shape[0] // _SAMPLE]
     scaled = plain
     if normalize and task.kind != "columns":
-        scaled = dataclasses.replace(
-            plain.balanced(x), unit_rows=one_site and not plain.dense and bool(E("UNIT", 1))
-        )
+        scaled = dataclasses.replace(plain.balanced(x), unit_rows=one_site and not plain.dense)
     rows = scaled.transform(sample, np.dtype(float))
     size = (2 * window + 1) * float(scaling.squared_norms(rows).mean()) or 1.0
     factor, kernel_scale = 1.0, 1.0
     if normalize:
         factor = ((diagonal if kernel == "linear" else 1) / size) ** 0.5
         has_bias = kernel == "linear" and task.kind != "columns"
-        scaled = dataclasses.replace(
-            scaled, factor=factor, bias=has_bias * E("BIAS", 0.5) * diagonal**0.5
-        )
+        scaled = dataclasses.replace(scaled, factor=factor, bias=has_bias * _BIAS * diagonal**0.5)
         kernel_scale = diagonal / _diagonal(kernel, 1.0, options) if kernel != "linear" else 1.0
     else:
         diagonal = _diagonal(kernel, size, options)
     bandwidth = options.bandwidth
     if kernel == "rbf" and bandwidth is None:
-        bandwidth = E("BW", 1.0) * factor * ((2 * window + 1) * _variance(rows) / 2) ** 0.5 or 1.0
+        bandwidth = _BANDWIDTH * factor * ((2 * window + 1) * _variance(rows) / 2) ** 0.5 or 1.0
     chosen = dataclasses.replace(
         options,
         kernel=kernel,
         bandwidth=bandwidth,
         normalize=normalize,
-        C=options.C or _C(task, kernel, is_svm) / diagonal,
+        C=options.C or _C(task, outputs, kernel, is_svm) / diagonal,
         epochs=options.epochs or (SVM_EPOCHS if is_svm else _epochs(task, kernel, sites)),
         budget=budget,
     )
@@ -101,10 +98,19 @@ def _variance(rows: Matrix) -> float:
     return max(0.0, float(scaling.squared_norms(rows).mean() - (rows.mean(axis=0) ** 2).sum()))
 
 
-def _C(task: Task, kernel: object, is_svm: bool) -> float:
+def _C(task: Task, outputs: Any, kernel: object, is_svm: bool) -> float:
     """Returns C for a kernel whose diagonal is 1."""
-    return E("CC", 1.0)
+    if task.name != "labels":
+        return 2.0 if task.name == "tree" or kernel != "linear" else 0.6
+    if kernel == "linear" or is_svm:
+        return 1.0
+    # A step moves all labels and pairs that are on. Where they are many, it must be shorter.
+    on = outputs.sum(axis=1)
+    return 0.7 / max(1.0, float(np.mean(on * (on + 1) / 2)))
 
 
 def _epochs(task: Task, kernel: object, sites: Sites) -> int:
-    return int(E("EP", 10))
+    """Returns more passes for fewer sites, and fewer for a kernel, whose passes cost more."""
+    if kernel != "linear":
+        return 15 if sites.x.shape[0] <= _SAMPLE else 10
+    return 10 if task.name == "tree" else 30 if sites.x.shape[0] <= _MANY_SITES else 20

@@ -8,6 +8,7 @@ import numpy as np
 from structjax.models.label_task import LabelTask
 from structjax.models.model import Model
 from structjax.models.sequence_task import SequenceTask
+from structjax.models.tree_task import TreeTask
 
 _PAIRS, _FEATURES = 15, 8  # How many of the strongest are listed, in all and for each label.
 
@@ -34,6 +35,15 @@ def summary(model: Model) -> dict[str, Any]:
         found["transitions"] = [{"from": a, "to": b, "weight": weight} for (a, b), weight in moves]
     if isinstance(model.task, LabelTask):
         found["label_pairs"] = _label_pairs(model)
+    if isinstance(model.task, TreeTask):
+        symbols, rules = model.task.grammar.symbols, model.task.grammar.rules
+        found["rules"] = [
+            {
+                "rule": "{} -> {} {}".format(*(symbols[s] for s in rules[rule])),
+                "weight": float(model.learned.shared[rule]),
+            }
+            for rule in np.argsort(-abs(model.learned.shared[: len(rules)]))[:_PAIRS]
+        ]
     return found | {"features": _features(model)}
 
 

@@ -9,13 +9,13 @@ import numpy as np
 
 from structjax import metrics
 from structjax.costs import Cost
-from structjax.data.examples import Expected, Table
+from structjax.data.examples import Counts, Expected, Table
 from structjax.encoders import frames
 from structjax.encoders.named import NamedFeatures
 from structjax.encoders.tables import Matrix, TableFeatures
 from structjax.features.inputs import checked_matrix
 from structjax.models.options import MAX_LABELS, Options
-from structjax.models.task import Counts, Notice, Sites
+from structjax.models.task import Notice, Sites
 from structjax.structures.label_vector import LabelVector, label_vector
 from structjax.structures.one_label import one_label
 
@@ -106,6 +106,8 @@ class LabelTask:
             return _one_each(self.features.transform(self._table(self.features, inputs)))
         if isinstance(self.features, NamedFeatures):
             return _one_each(self.features.transform(_dicts(inputs), "row {}".format))
+        if isinstance(inputs, list):
+            raise TypeError("the model was trained on a matrix, so it takes no dicts")
         if isinstance(inputs, frames.Frame):
             inputs = np.column_stack(list(inputs.columns.values()))
         if isinstance(inputs, Table):
@@ -189,6 +191,12 @@ class LabelTask:
     def truth(self, outputs: np.ndarray, lengths: np.ndarray) -> np.ndarray:
         """Returns the known labels' columns."""
         return outputs[:, : len(self.labels)]
+
+    def confidences(
+        self, probabilities: np.ndarray, outputs: Any, lengths: np.ndarray
+    ) -> list[np.ndarray]:
+        """Returns each row's probability of each label."""
+        return list(probabilities)
 
     def scores(self, gold: np.ndarray, predicted: np.ndarray) -> dict[str, float]:
         """Returns `label_scores`."""

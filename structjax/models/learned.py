@@ -11,6 +11,9 @@ from structjax import shapes
 from structjax.encoders.tables import Matrix
 from structjax.features.inputs import matrix_rows
 from structjax.protocols import Scores
+from structjax.scorers.budget import BudgetScores
+from structjax.scorers.expansion import GroupKernels
+from structjax.scorers.kernel_scores import KernelScores
 from structjax.scorers.linear import LinearScores
 from structjax.scorers.support import SupportBuffer
 from structjax.training.state import State
@@ -84,6 +87,8 @@ class Learned:
         sites, shared = self.ahead or (np.zeros_like(self.weights), np.zeros_like(self.shared))
         counts = jax.device_put((np.int32(self.seen), np.int32(0)))
         scores = self._scores(trainer, self.weights + sites, sites * self.seen)
+        if budget := getattr(trainer.scorer, "budget", None):
+            scores = BudgetScores.of(scores, budget)  # type: ignore[arg-type]
         last = Weights(*jax.device_put((self.shared + shared, shared * self.seen)))
         return State(scores, last, *counts, memories=None, objective=None)  # type: ignore[misc]
 
@@ -99,5 +104,5 @@ class Learned:
             return LinearScores(weights)
         rows = matrix_rows(self.support, rows=size)
         owners = jax.device_put((np.full((size, 2), -1, np.int32), np.int32(count)))
-        empty = trainer.init_from_rows(rows, 0).scores
-        return dataclasses.replace(empty, support=SupportBuffer(rows, weights, *owners))  # type: ignore[type-var]
+        kernels = GroupKernels.of(trainer.scorer.kernels, trainer.structure.layout.groups)  # type: ignore[attr-defined]
+        return KernelScores(kernels, SupportBuffer(rows, weights, *owners))

@@ -19,6 +19,7 @@ from structjax.models.model import Model
 from structjax.models.options import SVMS, Options
 from structjax.models.sequence_task import sequence_task
 from structjax.models.task import Notice, Sites, Task, main_score
+from structjax.models.tree_task import parsable, tree_task
 from structjax.training import loop
 from structjax.training.fit import INEXACT
 from structjax.training.state import State
@@ -53,18 +54,20 @@ def begin(
     if chosen.checkpoint is not None:
         archive.check_writable(chosen.checkpoint)
     _check_devices(chosen.devices)
-    data = _without_weightless(data)
+    data = _usable(data, task, reporter.notice)
     begun: Task
     if isinstance(task, LabelTask):
         begun = task.begun(data.inputs, data.outputs, chosen, reporter.notice)
         chosen = dataclasses.replace(chosen, nonempty=begun.nonempty)
         begun, sites = begun.extended(data.inputs, data.outputs)
+    elif task == "tree":
+        begun, sites = tree_task(data.inputs, data.outputs)
     else:
         begun, sites, window = sequence_task(data.inputs, data.outputs, chosen, classes)
         chosen = dataclasses.replace(chosen, window=window)
     if chosen.miss_weight != 1 and chosen.cost in ("zero_one", "average"):
         reporter.notice(f"cost={chosen.cost} ignores miss_weight: use hamming or asymmetric.")
-    recipe = defaults.recipe(begun, sites, chosen)
+    recipe = defaults.recipe(begun, sites, data.outputs, chosen)
     nothing = Learned(np.zeros((0, 0)), np.zeros(0), None, 0)
     model = Model(begun, recipe, nothing, 1.0, 1, options.checked(), {}, schema)
     reporter.say(describe(model, sites))
@@ -83,7 +86,7 @@ def check_online(options: Options) -> None:
 def further(model: Model, data: Labelled, reporter: Reporter) -> "Job":
     """Returns the job of one more pass, over new examples. They may bring new features and tags."""
     check_online(model.options)
-    data = _without_weightless(data)
+    data = _usable(data, model.task.name, reporter.notice)
     task, sites = model.task.extended(data.inputs, data.outputs)
     scaling = model.recipe.scaling.extended(sites.x)
     learned = model.learned.carried(
@@ -237,18 +240,20 @@ def _check_devices(wanted: int) -> None:
         raise ValueError(f"devices={wanted}, but this release trains on one device")
 
 
-def _without_weightless(data: Labelled) -> Labelled:
-    """Checks the weights, and leaves out the examples that have none."""
-    if not len(data.outputs):
+def _usable(data: Labelled, task: LabelTask | str, notice: Notice) -> Labelled:
+    """Checks the weights, and leaves out examples that have none, or are too long to parse."""
+    if not (count := len(data.outputs)):
         raise ValueError("there are no examples to train on")
-    if data.weights is None:
-        return data
-    weights = checked_weights(data.weights, len(data.outputs), or_zero=True)
-    if not len(kept := np.flatnonzero(weights)):
+    inputs = data.inputs
+    size = inputs.shape[0] if hasattr(inputs, "shape") else len(inputs)
+    if size != count and not isinstance(inputs, str):
+        raise ValueError(f"there are {size} inputs, but {count} outputs")
+    weights = checked_weights(data.weights, count, or_zero=True)
+    if not len(kept := np.flatnonzero(weights * (task != "tree" or parsable(inputs, notice)))):
         raise ValueError("every sample_weight is zero: there is nothing to train on")
-    if len(kept) == len(weights):
+    if len(kept) == count:
         return data
-    return Labelled(_take(data.inputs, kept), _take(data.outputs, kept), weights[kept])
+    return Labelled(_take(inputs, kept), _take(data.outputs, kept), weights[kept])
 
 
 def _take(items: Any, index: np.ndarray) -> Any:

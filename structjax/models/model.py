@@ -134,9 +134,7 @@ class Scored:
 
     def confidences(self, outputs: Any) -> list[np.ndarray]:
         """Returns, for each input, the probability of each label, or of each part of its output."""
-        if isinstance(self.task, LabelTask):
-            return list(self.probabilities())
-        return self.task.confidences(self.probabilities(), outputs, self.lengths)  # type: ignore[attr-defined]
+        return self.task.confidences(self.probabilities(), outputs, self.lengths)
 
     def compatibility(self, outputs: Any) -> np.ndarray:
         """Returns `F(x, y)` for each input and its output."""

@@ -13,6 +13,8 @@ import numpy as np
 import scipy.sparse
 
 from structjax import archive
+from structjax.data.grammar import Grammar
+from structjax.data.span_features import SpanFeatures
 from structjax.data.spans import Scheme
 from structjax.data.tags import TagSet
 from structjax.data.text_features import TextFeatures
@@ -25,14 +27,15 @@ from structjax.models.model import Model
 from structjax.models.options import Options
 from structjax.models.recipe import Recipe
 from structjax.models.sequence_task import SequenceTask
+from structjax.models.tree_task import TreeTask
 
 VERSION = 1
 
 _CLASSES = {
     kind.__name__: kind
     for kind in (
-        *(Model, Options, Recipe, Scaling, Learned, LabelTask, SequenceTask),
-        *(TableFeatures, NamedFeatures, TextFeatures, TagSet, Scheme),
+        *(Model, Options, Recipe, Scaling, Learned, LabelTask, SequenceTask, TreeTask),
+        *(TableFeatures, NamedFeatures, TextFeatures, TagSet, Scheme, Grammar, SpanFeatures),
     )
 }
 _LONG = 64  # Longer lists of strings stand outside the header.

@@ -12,7 +12,7 @@ import scipy.sparse
 from structjax import metrics, shapes
 from structjax.costs import Cost
 from structjax.data import spans, templates
-from structjax.data.examples import Expected
+from structjax.data.examples import Counts, Expected
 from structjax.data.sequences import checked_sequences
 from structjax.data.tags import TagSet, tag_set
 from structjax.data.text_features import TextFeatures, text_features
@@ -21,7 +21,7 @@ from structjax.encoders.tables import Matrix
 from structjax.features.inputs import checked_matrix
 from structjax.formats.tokens import TOKENIZER
 from structjax.models.options import MAX_TOKENS, Options
-from structjax.models.task import Counts, Notice, Sites, plain
+from structjax.models.task import Notice, Sites, plain
 from structjax.structures.chain import Chain, chain
 
 _WITH_ENDS = {1: 130, 2: 60}  # By order, the most IOBES tags. Past that, IOB2 is much quicker.

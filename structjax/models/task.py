@@ -6,7 +6,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol, Self
 import numpy as np
 
 from structjax.costs import Cost
-from structjax.data.examples import Expected
+from structjax.data.examples import Counts, Expected
 from structjax.encoders.tables import Matrix
 from structjax.models.options import Options
 from structjax.protocols import Ranked
@@ -19,14 +19,6 @@ class Sites(NamedTuple):
 
     x: Matrix  # A row for each site.
     lengths: np.ndarray  # How many sites each example has.
-
-
-class Counts(NamedTuple):
-    """How often a label was right, was in the gold outputs, and was predicted."""
-
-    hits: int
-    gold: int
-    predicted: int
 
 
 class Task(Protocol):
@@ -80,6 +72,11 @@ class Task(Protocol):
 
     def truth(self, outputs: Any, lengths: np.ndarray) -> np.ndarray:
         """Returns the `probabilities` of a model that is right and sure."""
+
+    def confidences(
+        self, probabilities: np.ndarray, outputs: Any, lengths: np.ndarray
+    ) -> list[np.ndarray]:
+        """Returns each example's confidences, as in `Predictions`."""
 
     def scores(self, gold: Any, predicted: Any) -> dict[str, float]:
         """Returns the usual scores of the task."""

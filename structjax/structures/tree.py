@@ -95,7 +95,7 @@ class Tree:
             )
         (first, second), scores = self.nbest(potentials, 2)
         rival = jnp.where((first == gold).all() & (scores[1] > -jnp.inf), second, first)
-        lead = potentials.dot(self.statistics(gold) - self.statistics(rival))
+        lead = potentials.score(self.statistics(gold) - self.statistics(rival))
         return jnp.where(self.margin(gold, rival) > lead, rival, gold)
 
     def arguments(self, potentials: Parts) -> dict[str, Any]:

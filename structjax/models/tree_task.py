@@ -1,0 +1,150 @@
+"""The task of parsing tagged sentences."""
+
+import collections
+import dataclasses
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from structjax import shapes
+from structjax.costs import Cost
+from structjax.data import brackets, span_sites, trees
+from structjax.data.examples import Counts, Expected
+from structjax.data.grammar import Grammar, grammar
+from structjax.data.span_features import SpanFeatures, span_features
+from structjax.data.trees import Bracket
+from structjax.models.options import Options
+from structjax.models.task import Notice, Sites
+from structjax.structures.tree import Tree, tree
+
+_UNLIKELY = 1e-4  # Less probable symbols are not listed.
+
+
+@dataclasses.dataclass(frozen=True)
+class TreeTask:
+    """Inputs are lists of (word, tag) pairs, and outputs are bracketed strings."""
+
+    grammar: Grammar
+    features: SpanFeatures
+
+    name: ClassVar[str] = "tree"
+    kind: ClassVar[str] = "columns"
+
+    @property
+    def labels(self) -> Sequence[Hashable]:
+        """The grammar's symbols."""
+        return self.grammar.symbols
+
+    @property
+    def column_names(self) -> Sequence[Hashable]:
+        """The grammar's symbols."""
+        return self.grammar.symbols
+
+    def expected(self, schema: Mapping[str, Any]) -> Expected:
+        """Returns what it expects of a file."""
+        return Expected(self.name, self.kind, self.grammar.symbols, 2, schema=schema)
+
+    def sites(self, inputs: Any) -> Sites:
+        """Returns the features of each span."""
+        return Sites(*self.features.transform(inputs))
+
+    def extended(self, inputs: Any, outputs: Any) -> tuple["TreeTask", Sites]:
+        """Returns the task that knows these examples too, and their features."""
+        task = TreeTask(self.grammar.extended(outputs), self.features.extended(inputs))
+        return task, task.sites(inputs)
+
+    def carried(
+        self, old: "TreeTask", weights: np.ndarray, shared: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Returns an `old` task's weights, with zeros for new symbols and rules."""
+        rules, roots = np.split(shared, [len(old.grammar.rules)])
+        sizes = len(self.grammar.rules), len(self.labels)
+        shared = np.concatenate(list(map(shapes.padded, (rules, roots), sizes)))
+        return shapes.padded(weights.T, len(self.labels)).T, shared
+
+    def structure(self, options: Options, cost: Cost) -> Tree:
+        """Returns the grammar's trees."""
+        return tree(self.grammar, cost=cost, margin=options.margin)
+
+    def miss_weights(self, weights: float | np.ndarray) -> np.ndarray:
+        """Returns a weight for each symbol."""
+        return np.broadcast_to(weights, len(self.labels))
+
+    def encode(self, outputs: Any, lengths: np.ndarray) -> np.ndarray:
+        """Returns each span's symbol."""
+        return self.grammar.encode(outputs, lengths)
+
+    def decode(self, y: np.ndarray, lengths: np.ndarray, inputs: Any, notice: Notice) -> Any:
+        """Returns bracketed strings. A sentence that the grammar cannot cover gets a flat tree."""
+        if uncovered := self.grammar.uncovered(y, inputs):
+            start = " ".join(word for word, _ in inputs[uncovered[0]][:5])
+            notice(
+                f"The grammar cannot cover {len(uncovered)} of the sentences, which get a flat tree. The first starts with {start!r}."
+            )
+        return self.grammar.decode(y, inputs)
+
+    def probabilities(self, marginals: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+        """Returns each span's probability of being a node of each symbol."""
+        return marginals
+
+    def truth(self, outputs: Any, lengths: np.ndarray) -> np.ndarray:
+        """Returns which known symbol each span has, if any."""
+        y = self.grammar.extended(outputs).encode(outputs, lengths)
+        return y[:, None] == np.arange(len(self.labels))
+
+    def bracket_probabilities(
+        self, probabilities: np.ndarray, lengths: np.ndarray
+    ) -> list[dict[Bracket, float]]:
+        """Returns, for each sentence, the probability of each likely bracket."""
+        found = []
+        for rows in np.split(probabilities, lengths.cumsum())[:-1]:
+            totals: dict[Bracket, float] = collections.defaultdict(float)
+            sites, symbols = np.nonzero(rows > _UNLIKELY)
+            spans = zip(*(ends.tolist() for ends in span_sites.bounds(sites)), strict=True)
+            for symbol, span, share in zip(
+                symbols, spans, rows[sites, symbols].tolist(), strict=True
+            ):
+                for label in set(trees.phrases_of(self.grammar.symbols[symbol])):
+                    totals[Bracket(label, *span)] += share
+            found.append({bracket: min(total, 1.0) for bracket, total in totals.items()})
+        return found
+
+    def confidences(
+        self, probabilities: np.ndarray, outputs: Any, lengths: np.ndarray
+    ) -> list[np.ndarray]:
+        """Returns the probability of each bracket of each tree, in the order in which they open."""
+        pairs = zip(self.bracket_probabilities(probabilities, lengths), outputs, strict=True)
+        return [
+            np.array([known.get(b, 0.0) for b in trees.parse(y).brackets]) for known, y in pairs
+        ]
+
+    def scores(self, gold: Any, predicted: Any) -> dict[str, float]:
+        """Returns `tree_scores`."""
+        return brackets.tree_scores(gold, predicted)
+
+    def counts(self, gold: Any, predicted: Any) -> dict[Any, Counts]:
+        """Returns the counts of each label's brackets."""
+        return brackets.bracket_counts(gold, predicted)
+
+    def feature_name(self, column: int) -> str:
+        """Returns a span feature's name."""
+        return self.features.name(column)
+
+
+def tree_task(inputs: Any, outputs: Any) -> tuple[TreeTask, Sites]:
+    """Returns the task of these examples, and their features."""
+    task = TreeTask(grammar(outputs), span_features(inputs))
+    return task, task.sites(inputs)
+
+
+def parsable(inputs: Any, notice: Notice) -> np.ndarray:
+    """Returns which sentences are within the limit. If none is, raises."""
+    words = np.array([*map(len, trees.checked_tokens(inputs))])
+    if (short := words <= span_sites.MAX_WORDS).sum() < len(words) / 2 + 0.5:
+        span_sites.checked_spans(words)
+    if not short.all():
+        notice(
+            f"Leaving out {(~short).sum()} of the sentences, which pass the limit of {span_sites.MAX_WORDS} tokens."
+        )
+    return short

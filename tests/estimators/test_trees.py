@@ -1,0 +1,75 @@
+import json
+
+import nltk
+import numpy as np
+import pytest
+
+import structjax as sj
+from structjax.cli import main
+
+TREES = [
+    "(S (NP (D the) (N cat)) (VP (V saw) (NP (D a) (N dog))))",
+    "(S (NP (N we)) (VP (V won)))",
+    "(S (NP (D a) (N dog)) (VP (V barked)))",
+]
+X = [nltk.Tree.fromstring(tree).pos() for tree in TREES]
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    return sj.TreeParser().fit(X, map(nltk.Tree.fromstring, TREES))
+
+
+def test_it_parses_new_words_and_ranks_and_weighs_its_trees(fitted):
+    new = [[("a", "D"), ("fox", "N"), ("hid", "V")], []]
+    assert fitted.predict(new) == ["(S (NP (D a) (N fox)) (VP (V hid)))", ""]
+    assert fitted.score(X, TREES) == 1
+    trees, scores = zip(*fitted.predict_nbest(new[:1], 8)[0], strict=True)
+    np.testing.assert_allclose(fitted.compatibility(new[:1] * len(trees), trees), scores, atol=1e-5)
+    shares = np.exp(scores) / np.exp(scores).sum()
+    expected = sum(
+        share
+        for tree, share in zip(trees, shares, strict=True)
+        if tree.startswith("(S (NP (D a) (N fox))")
+    )
+    assert 1 < len(trees) < 8
+    assert fitted.predict_marginals(new)[0]["NP", 0, 2] == pytest.approx(expected, abs=1e-3)
+
+
+def test_an_uncovered_sentence_gets_a_flat_tree_and_a_notice(fitted):
+    with pytest.warns(UserWarning, match="flat tree"):
+        assert fitted.predict([[("go", "V")]]) == ["(S (V go))"]
+
+
+def test_partial_fit_learns_new_rules():
+    model = sj.TreeParser().partial_fit(X[1:2], TREES[1:2])
+    for _ in range(3):
+        model.partial_fit(X, TREES)
+    assert model.predict(X) == TREES
+
+
+def test_the_command_line_gives_the_same_parser(fitted, tmp_path, monkeypatch, capfd):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "gold").write_text(
+        "".join(f"( {t.replace('(VP', chr(10) + '(VP-X')} )\r\n" for t in TREES)
+    )
+    (tmp_path / "tagged").write_text("we/N won/V\n")
+    (tmp_path / "long").write_text("(S" + " (N a)" * 151 + ")")
+
+    def run(line):
+        return main.run(main.parse([*line.split(), "--model=m"])), *capfd.readouterr()
+
+    assert run("train --data=gold")[0] == 0
+    np.testing.assert_array_equal(
+        sj.load("m").compatibility(X, TREES), fitted.compatibility(X, TREES)
+    )
+    assert json.loads(run("evaluate --data=gold --json")[1]) == {
+        "sentences": 3,
+        "bracket_f1": 1,
+        "exact_match": 1,
+    }
+    assert run("predict --data=tagged")[1] == TREES[1] + "\n"
+    assert run("predict --data=gold --confidence --nbest=8")[1].count("# nbest_1 = ") == 3
+    assert "S -> NP VP" in run("inspect")[1]
+    assert "long, line 1: the sentence has 151 tokens" in run("predict --data=long")[2]
+    assert "limit for parsing is 150" in run("train --data=long")[2]
