@@ -22,6 +22,7 @@ from structjax.models.task import Notice, Sites, Task, main_score
 from structjax.models.tree_task import parsable, tree_task
 from structjax.training import loop
 from structjax.training.fit import INEXACT
+from structjax.training.sharding import meshes, placements
 from structjax.training.state import State
 
 
@@ -53,7 +54,7 @@ def begin(
     chosen = options.checked()
     if chosen.checkpoint is not None:
         archive.check_writable(chosen.checkpoint)
-    _check_devices(chosen.devices)
+    meshes.of_size(chosen.devices)  # Refuses too many before any work is done.
     data = _usable(data, task, reporter.notice)
     begun: Task
     if isinstance(task, LabelTask):
@@ -120,13 +121,15 @@ class Job:
             self.reporter.notice(INEXACT.capitalize() + ".")
         row_size = 1 if isinstance(x, np.ndarray) else int(np.diff(x.indptr).max())
         model = dataclasses.replace(self.model, row_size=max(row_size, self.model.row_size))
-        packed = trainer.pack(
+        mesh = meshes.of_size(options.devices)
+        packed = placements.pack(
+            trainer,
+            mesh,
             x,
             y,
             None if task.name == "labels" else lengths,
             shuffle=options.shuffle,
             sample_weight=self.data.weights,
-            rounded=True,
         )
         del x
 
@@ -158,9 +161,9 @@ class Job:
         schedule = loop.Schedule(
             options.epochs, options.tol, options.seed if options.shuffle else None
         )
-        outcome = loop.run(
-            trainer, packed, model.learned.state(trainer) if continued else None, schedule, hooks
-        )
+        with meshes.home(mesh):
+            start = model.learned.state(trainer) if continued else None
+        outcome = loop.run(trainer, packed, start, schedule, hooks, mesh)
         facts = {"examples": len(lengths) + model.facts.get("examples", 0), "epoch": outcome.epoch}
         if outcome.state.objective is not None:
             objective = jax.device_get(outcome.state.objective)
@@ -231,13 +234,6 @@ def describe(model: Model, sites: Sites) -> str:
         values["scheme"] = getattr(task.tags.scheme, "name", "none")  # type: ignore[attr-defined]
     chosen = (f"{n}={v:.3g}" if isinstance(v, float) else f"{n}={v}" for n, v in values.items())
     return f"Found {', '.join(data)}.\nTraining with {', '.join(chosen)}."
-
-
-def _check_devices(wanted: int) -> None:
-    if wanted > 1 and wanted > (count := jax.device_count()):
-        raise ValueError(f"devices={wanted}, but JAX sees only {count}")
-    if wanted > 1:
-        raise ValueError(f"devices={wanted}, but this release trains on one device")
 
 
 def _usable(data: Labelled, task: LabelTask | str, notice: Notice) -> Labelled:

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, Int, PRNGKeyArray, Scalar
 
-from structjax import loops, xla
+from structjax import loops, shapes, xla
 from structjax.dataset import Block, Dataset
 from structjax.parts import Parts
 from structjax.protocols import Memory
@@ -29,6 +30,9 @@ class Run:
     shared: Weights
     seen: Int[Array, ""]
     memories: Memories | None
+
+
+_Carry = tuple[Scalar, Run, Any]  # The position in the order, the run and the total.
 
 
 class Order(NamedTuple):
@@ -62,6 +66,19 @@ def epoch_order(data: Dataset, key: PRNGKeyArray | None, epoch: Scalar | int) ->
     return Order(jnp.lexsort((noise[: len(blocks)], blocks >= data.num_blocks)), within)
 
 
+def user_sites(data: Dataset) -> np.ndarray:
+    """Returns where each site of `data` stood in the user's data, on the host."""
+    count = int(np.asarray(data.firsts)[-1])
+    origins, lengths = np.asarray(data.origins)[:count], np.zeros(count, int)
+    lengths[origins] = np.diff(data.starts)[:count]
+    return shapes.sites_of(origins, lengths)
+
+
+def leave_block(run: Run, data: Dataset, block: Block) -> Run:
+    """Ends a block."""
+    return dataclasses.replace(run, sweep=run.sweep.leave(data, block))
+
+
 def walk(
     each: Callable[[Run, _Total, Visit], tuple[Run, _Total]],
     run: Run,
@@ -70,17 +87,17 @@ def walk(
     order: Order,
     first: Scalar | int,
     stop: Scalar | int,
+    leave: Callable[[Run, Dataset, Block], Run] = leave_block,
 ) -> tuple[Run, _Total]:
     """Folds `each` over the examples of the blocks `order.blocks[first:stop]`."""
-    Carry = tuple[Scalar, Run, _Total]  # type: ignore[valid-type]
 
-    def next_has(size: int, carry: Carry) -> Scalar:
+    def next_has(size: int, carry: _Carry) -> Scalar:
         if len(data.sizes) == 1:  # Under `vmap` over keys, this keeps the trip count unbatched.
             return carry[0] < stop
         block = xla.take(order.blocks, carry[0])
         return (carry[0] < stop) & (xla.take(data.block_sizes, block) == size)
 
-    def next_block(size: int, carry: Carry) -> Carry:
+    def next_block(size: int, carry: _Carry) -> _Carry:
         position, run, total = carry
         block = data.block(xla.take(order.blocks, position), size)
 
@@ -91,9 +108,9 @@ def walk(
 
         run = dataclasses.replace(run, sweep=run.sweep.enter(data, block))
         run, total = loops.loop(block.stop - block.first, next_example, (run, total))
-        return position + 1, dataclasses.replace(run, sweep=run.sweep.leave(data, block)), total
+        return position + 1, leave(run, data, block), total
 
-    def each_size(carry: Carry) -> Carry:
+    def each_size(carry: _Carry) -> _Carry:
         # A loop for each size, since `lax.switch` would copy the weights at every block.
         for size in data.sizes:
             carry = lax.while_loop(

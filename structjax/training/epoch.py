@@ -1,6 +1,7 @@
 """Epochs over a packed data set, as pure functions."""
 
 import functools
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -8,9 +9,9 @@ from jax import lax
 from jaxtyping import PRNGKeyArray, Scalar
 
 from structjax import checks
-from structjax.dataset import Dataset
+from structjax.dataset import Block, Dataset
 from structjax.protocols import DualLearner, Terms
-from structjax.training.blocks import Order, Run, Visit, epoch_order, walk
+from structjax.training.blocks import Order, Run, Visit, epoch_order, leave_block, walk
 from structjax.training.state import Info, Objective, State
 from structjax.training.trainer import Trainer
 
@@ -37,6 +38,7 @@ def learn(
     order: Order,
     first: Scalar | int,
     stop: Scalar | int,
+    leave: Callable[[Run, Dataset, Block], Run] = leave_block,
 ) -> tuple[Run, Info]:
     """Learns from the blocks `order.blocks[first:stop]`."""
 
@@ -51,30 +53,40 @@ def learn(
         return run, jax.tree.map(jnp.add, total, step.info)
 
     nothing = Info(jnp.zeros(()), jnp.zeros((), jnp.int32), jnp.zeros((), jnp.int32))
-    return walk(each, run, nothing, data, order, first, stop)
+    return walk(each, run, nothing, data, order, first, stop, leave)
 
 
 def measure(trainer: Trainer, run: Run, data: Dataset) -> tuple[Run, Objective | None]:
     """Returns an SVM's objective, from a pass of its own in which the model stands still."""
-    if not isinstance(learner := trainer.learner, DualLearner):
+    if not trainer.is_svm:
         return run, None
+    run, total = terms(trainer, run, data, data.num_blocks)
+    return run, objective_of(trainer, total)
+
+
+def terms(trainer: Trainer, run: Run, data: Dataset, blocks: Scalar) -> tuple[Run, Terms]:
+    """Returns what the examples of the first `blocks` blocks contribute to an SVM's objective."""
+    learner = trainer.learner
+    assert isinstance(learner, DualLearner)
 
     def each(run: Run, total: Terms, visit: Visit) -> tuple[Run, Terms]:
-        terms = learner.weighted(visit.weight).measure(
+        own = learner.weighted(visit.weight).measure(
             trainer.structure, visit.potentials, visit.gold, visit.memory
         )
-        added = jax.tree.map(jnp.add, total, terms)
-        return run, added._replace(scale=jnp.maximum(total.scale, terms.scale))
+        added = jax.tree.map(jnp.add, total, own)
+        return run, added._replace(scale=jnp.maximum(total.scale, own.scale))
 
-    order = epoch_order(data, None, 0)
-    run, total = walk(each, run, Terms(*jnp.zeros(4)), data, order, 0, data.num_blocks)
+    return walk(each, run, Terms(*jnp.zeros(4)), data, epoch_order(data, None, 0), 0, blocks)
+
+
+@jax.jit
+def objective_of(trainer: Trainer, total: Terms) -> Objective:
+    """Returns an SVM's objective, given the terms of all its examples."""
     feasible = total.scale < jnp.inf
     primal = jnp.where(feasible, total.scale**2 * total.squared_norm / 2 + total.penalty, jnp.inf)
     dual = total.gain - total.squared_norm / 2
     gap = jnp.where(primal > 0, 1 - dual / primal, 0)
-    return run, Objective(
-        primal, dual, gap, total.squared_norm, jnp.asarray(trainer.structure.exact)
-    )
+    return Objective(primal, dual, gap, total.squared_norm, jnp.asarray(trainer.structure.exact))
 
 
 def objective(trainer: Trainer, state: State, data: Dataset) -> Objective:

@@ -5,8 +5,11 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
+from jax.sharding import Mesh
+
 from structjax import archive, checks
 from structjax.training import loop
+from structjax.training.sharding import placements
 from structjax.training.state import Info, State, check_complete
 from structjax.training.trainer import Trainer
 
@@ -32,6 +35,7 @@ def fit(
     progress: bool | None = None,
     sample_weight: Any = None,
     checkpoint: archive.Path | None = None,
+    mesh: Mesh | None = None,
 ) -> State:
     """Trains on a data set, and returns the same model as one `trainer.update` at a time.
 
@@ -50,6 +54,9 @@ def fit(
       progress: Whether to show a progress bar. By default, only on a terminal or in a notebook.
       sample_weight: How much each example counts. See `Trainer.pack`.
       checkpoint: A file to save the run in after each pass. If it exists, the run resumes from it.
+      mesh: The devices to train on, in any shape. A kernel model shards its support rows, and is
+        the same as on one device. A linear one shards the examples, and mixes its weights after
+        each pass. If the mesh spans processes, each makes the same call and gets the whole model.
 
     >>> import structjax as sj
     >>> x, y = [[0.0], [1.0], [2.0]], [[0, 1], [1, 1], [1, 0]]
@@ -70,8 +77,8 @@ def fit(
         check_complete(state)
         trainer.check_state(state)
         state = dataclasses.replace(state, memories=None, objective=None)  # If it was an SVM's.
-    data = trainer.pack(x, y, lengths, shuffle=shuffle, sample_weight=sample_weight, rounded=True)
+    data = placements.pack(trainer, mesh, x, y, lengths, shuffle=shuffle, sample_weight=sample_weight)
     if not trainer.structure.exact:
         warnings.warn(INEXACT, stacklevel=2)
     hooks = loop.Hooks(on_epoch, checkpoint=checkpoint, progress=progress)
-    return loop.run(trainer, data, state, schedule, hooks).state
+    return loop.run(trainer, data, state, schedule, hooks, mesh).state

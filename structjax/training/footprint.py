@@ -6,42 +6,51 @@ from typing import Any
 
 import jax
 import psutil
+from jax.sharding import Mesh
 
 from structjax.dataset import Dataset
+from structjax.scorers.linear import LinearSweep
 from structjax.training import epoch
+from structjax.training.sharding import meshes
 from structjax.training.trainer import Trainer
 
 _COPIES = 2  # The run, and the state that is made from it.
+_MIXED_COPIES = 4  # Of explicit weights on a mesh: now, at the last mixing, and two for mixing.
 _BUFFERS = 8  # Arrays of the size of its potentials that the step on one example holds.
 _TRIFLE = 2**28
 
 
-def check_fits(trainer: Trainer, data: Dataset, *, extra_copies: int = 0) -> None:
+def check_fits(
+    trainer: Trainer, data: Dataset, mesh: Mesh | None = None, *, extra_copies: int = 0
+) -> None:
     """Raises `MemoryError`, with what to change, if a run on `data` would not fit."""
     state = trainer.init_from_rows.eval_shape(trainer, data.inputs, 0)  # type: ignore[attr-defined]
     run = epoch.begin.eval_shape(trainer, state, data)
-    layout = trainer.structure.layout
+    layout, copies = trainer.structure.layout, _COPIES + extra_copies
+    sweep, memories = copies * _bytes(run.sweep), copies * _bytes(run.memories)
+    step = 4 * _BUFFERS * (data.sizes[-1] * layout.width + layout.shared)
+    device = jax.local_devices()[0] if mesh is None else mesh.local_devices[0]
+    if (line := meshes.flat(mesh)) is not None:
+        # Simulated devices draw on the same memory.
+        together = len(line.local_devices) if device.platform == "cpu" else 1
+        mixed = together * _MIXED_COPIES * _bytes(run.sweep)
+        sweep = mixed if isinstance(run.sweep, LinearSweep) else together * sweep // line.size
+        memories, step = together * memories // line.size, together * step
     needs = {
-        "use fewer features or labels (window, ignore), or for a kernel model set a budget": (
-            (_COPIES + extra_copies) * _bytes(run.sweep)
-        ),
-        "an SVM keeps a working set for each example, so choose learner=pa1": (
-            (_COPIES + extra_copies) * _bytes(run.memories)
-        ),
-        "split the longest example, or lower order": (
-            4 * _BUFFERS * (data.sizes[-1] * layout.width + layout.shared)
-        ),
+        "use fewer features or labels (window, ignore), or for a kernel model set a budget": sweep,
+        "an SVM keeps a working set for each example, so choose learner=pa1": memories,
+        "split the longest example, or lower order": step,
     }
-    if (needed := sum(needs.values())) > _TRIFLE and needed > (free := available()):
+    if (needed := sum(needs.values())) > _TRIFLE and needed > (free := available(device)):
         raise MemoryError(
             f"training needs about {needed / 1e9:.1f} GB of memory, and {free / 1e9:.1f} GB are "
             f"free: {max(needs, key=needs.__getitem__)}"
         )
 
 
-def available() -> int:
-    """Returns how many more bytes the default device can give this process."""
-    if stats := jax.local_devices()[0].memory_stats():
+def available(device: Any = None) -> int:
+    """Returns how many more bytes a device, by default the first, can give this process."""
+    if stats := (device or jax.local_devices()[0]).memory_stats():
         return int(stats["bytes_limit"] - stats["bytes_in_use"])
     process = psutil.Process()
     used, limits = process.memory_info(), [psutil.virtual_memory().available]

@@ -1,6 +1,7 @@
 """The host's training loop, for all learners: progress, stopping, the best epoch, checkpoints."""
 
 import dataclasses
+import functools
 import sys
 import warnings
 from collections.abc import Callable
@@ -9,21 +10,21 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 import tqdm
+from jax.sharding import Mesh
 
-from structjax import archive, loops
+from structjax import archive
 from structjax.dataset import Dataset
-from structjax.training import checkpoint, epoch, footprint
-from structjax.training.blocks import Order, Run, epoch_order
-from structjax.training.checkpoint import Progress, Snapshot
+from structjax.training import epoch, footprint, job
+from structjax.training.blocks import Order, epoch_order
+from structjax.training.checkpoint import Checkpoint, Progress, Snapshot
+from structjax.training.placement import Placement
+from structjax.training.sharding import meshes, placements, stacks
 from structjax.training.state import Info, Objective, State
 from structjax.training.trainer import Trainer
 
 _BLOCKS_PER_CALL = 64  # Between calls, the bar moves and Ctrl-C is heard.
 _DIVERGING = 20
 _PROBED_SHARE, _PROBED_BLOCKS = 0.2, 64
-
-_learn = loops.host_jit(epoch.learn, donate_argnames="run")
-_measure = loops.host_jit(epoch.measure, donate_argnames="run")
 
 
 class NotSeparableError(ValueError):
@@ -70,62 +71,94 @@ class Outcome(NamedTuple):
 
 
 def run(
-    trainer: Trainer, data: Dataset, start: State | None, schedule: Schedule, hooks: Hooks
+    trainer: Trainer,
+    data: Dataset,
+    start: State | None,
+    schedule: Schedule,
+    hooks: Hooks,
+    mesh: Mesh | None = None,
 ) -> Outcome:
-    """Trains on `data`, from `start` or from zero."""
-    footprint.check_fits(trainer, data, extra_copies=hooks.score is not None)
-    loop = _Loop(trainer, data, start or trainer.init_from_rows(data.inputs, 0), schedule, hooks)
-    progress, job = loop.begin(), ""
-    if hooks.checkpoint is not None:
-        given = trainer, dataclasses.replace(data, prepared=None), start
-        job = checkpoint.fingerprint(given, repr((schedule.seed, hooks.job, type(trainer.learner))))
-        progress = checkpoint.resume(hooks.checkpoint, job, progress)
-        if progress.epoch:
-            hooks.say(f"Resuming from {hooks.checkpoint}, after epoch {progress.epoch}.")
-        if progress.epoch > schedule.epochs:
-            raise ValueError(
-                f"{hooks.checkpoint} has already run {progress.epoch} epochs, which is more than "
-                f"epochs={schedule.epochs}: delete it, or name another file"
-            )
-    size = int(np.asarray(data.firsts)[-1])
+    """Trains on `data` from `placements.pack`, from `start` or from zero."""
+    footprint.check_fits(trainer, data, mesh, extra_copies=hooks.score is not None)
+    with meshes.home(mesh):
+        start = start or trainer.init_from_rows(data.inputs, 0)
+    placement = placements.placement(trainer, data, start, mesh)
+    loop = _Loop(trainer, data, start, schedule, hooks, placement, mesh)
+    progress, size = loop.begin(), int(np.asarray(data.firsts)[-1])
     with _progress_bar(progress.epoch * size, schedule.epochs * size, hooks.progress) as bar:
         while not _has_ended(progress, schedule):
-            progress, info = loop.scored(*loop.next_epoch(progress, bar))
-            if hooks.checkpoint is not None:
-                checkpoint.save(hooks.checkpoint, job, progress)
-            if hooks.on_epoch and _is_true(
-                hooks.on_epoch(progress.epoch, loop.state(progress.now), info)
-            ):
+            progress, stop = loop.watched(*loop.next_epoch(progress, bar))
+            if stop:
                 break
     kept = 1 + int(np.argmax(progress.scores)) if progress.scores else progress.epoch
-    return Outcome(loop.state(progress.best or progress.now), kept, progress.probed)
+    return Outcome(loop.state(progress.best or loop.whole(progress.now)), kept, progress.probed)
 
 
 @dataclasses.dataclass(frozen=True)
 class _Loop:
-    """What stays the same during a run."""
+    """What stays the same during a run. In its `Progress`, `now` is placed and `best` is whole."""
 
     trainer: Trainer
     data: Dataset
     start: State
     schedule: Schedule
     hooks: Hooks
+    placement: Placement
+    mesh: Mesh | None
+
+    @functools.cached_property
+    def description(self) -> job.Job:
+        return job.describe(self.trainer, self.data, self.start, self.schedule.seed, self.hooks.job)
+
+    @functools.cached_property
+    def checkpoint(self) -> Checkpoint | None:
+        path = self.hooks.checkpoint
+        return None if path is None else Checkpoint(path, self.description, self.data)
 
     def begin(self) -> Progress:
-        unknown = Objective.unknown() if self.trainer.is_svm else None
-        return Progress(Snapshot(epoch.begin(self.trainer, self.start, self.data), unknown))
+        with meshes.home(self.mesh):
+            unknown = Objective.unknown() if self.trainer.is_svm else None
+            progress = Progress(Snapshot(self.placement.begin(), unknown))
+            if self.checkpoint is not None:
+                progress = self.checkpoint.resume(progress)
+            if self.mesh is not None and self.mesh.is_multi_process:
+                # Processes that differ would wait for each other for ever, or mix two models.
+                plan = repr((self.description, self.schedule, progress.epoch, not self.checkpoint))
+                if not stacks.all_agree(self.mesh, plan):
+                    raise ValueError(
+                        "the processes differ in their data, options or checkpoint: give all the "
+                        "same, and keep the checkpoint where all can read it"
+                    )
+            if progress.epoch:
+                self.hooks.say(
+                    f"Resuming from {self.hooks.checkpoint}, after epoch {progress.epoch}."
+                )
+            if progress.epoch > self.schedule.epochs:
+                raise ValueError(
+                    f"{self.hooks.checkpoint} has already run {progress.epoch} epochs, which is "
+                    f"more than epochs={self.schedule.epochs}: delete it, or name another file"
+                )
+            run = self.placement.placed(progress.now.run)
+        return progress._replace(now=progress.now._replace(run=run))
 
-    def state(self, snapshot: Snapshot) -> State:
-        closed = epoch.finish(self.start, snapshot.run, self.data, snapshot.objective)
-        memories = closed.memories
-        if memories is not None:
-            memories = memories.first(int(np.asarray(self.data.firsts)[-1]))
-        scores = self.start.scores.extended(closed.scores)
+    def whole(self, placed: Snapshot) -> Snapshot:
+        with meshes.home(self.mesh):
+            return placed._replace(run=self.placement.whole(placed.run))
+
+    def state(self, whole: Snapshot) -> State:
+        with meshes.home(self.mesh):
+            closed = epoch.finish(self.start, whole.run, self.data, whole.objective)
+            memories = closed.memories
+            if memories is not None:
+                memories = memories.first(int(np.asarray(self.data.firsts)[-1]))
+            scores = self.start.scores.extended(closed.scores)
         return dataclasses.replace(closed, scores=scores, memories=memories)
 
     def next_epoch(self, progress: Progress, bar: tqdm.tqdm) -> tuple[Progress, Info]:
         seed, number, probed = self.schedule.seed, progress.epoch + 1, progress.probed
-        order = epoch_order(self.data, None if seed is None else jax.random.key(seed), number - 1)
+        with meshes.home(self.mesh):
+            key = None if seed is None else jax.random.key(seed)
+            order = epoch_order(self.data, key, number - 1)
         firsts = np.asarray(self.data.firsts)
         blocks = np.asarray(order.blocks)[: np.count_nonzero(np.diff(firsts))]
         probing = self.hooks.probe if number == 1 and len(blocks) > 1 else None
@@ -134,14 +167,14 @@ class _Loop:
         if probing:
             origins = np.asarray(self.data.origins)
             later = np.concatenate([origins[firsts[b] : firsts[b + 1]] for b in blocks[-unseen:]])
-            probed = probing(self.state(Snapshot(run, None)), later)
+            probed = probing(self.state(self.whole(Snapshot(run, None))), later)
             run, more = self._learn(run, order, range(len(blocks) - unseen, len(blocks)), bar)
             infos += more
         info = Info(*map(sum, zip(*infos, strict=True)))  # type: ignore[arg-type]
         status: dict[str, float] = {"epoch": number, "updates": int(info.updates)}
         now = Snapshot(run, None)
         if self.trainer.is_svm:
-            now = Snapshot(*_measure(self.trainer, run, self.data))
+            now = Snapshot(*self.placement.measure(run))
             status["gap"] = float(now.objective.gap)  # type: ignore[union-attr]
         bar.set_postfix(status, refresh=False)
         if bar.disable and self.hooks.score is None:
@@ -149,30 +182,39 @@ class _Loop:
             self.hooks.say(f"Epoch {number}: {status['updates']:,} updates{gap}.")
         return progress._replace(now=now, epoch=number, probed=probed), info
 
-    def scored(self, progress: Progress, info: Info) -> tuple[Progress, Info]:
-        if self.hooks.score is None:
-            return progress, info
-        score = float(self.hooks.score(progress.epoch, self.state(progress.now)))
-        if score > max(progress.scores, default=-np.inf):
-            # A copy, since the next epoch overwrites the run's own buffers.
-            progress = progress._replace(best=jax.tree.map(np.array, progress.now))
-        return progress._replace(scores=(*progress.scores, score)), info
+    def watched(self, progress: Progress, info: Info) -> tuple[Progress, bool]:
+        """Scores, saves and reports an epoch. Also returns whether the caller wishes to stop."""
+        hooks = self.hooks
+        if not (hooks.score or hooks.on_epoch or self.checkpoint):
+            return progress, False
+        now = self.whole(progress.now)
+        if hooks.score:
+            score = float(hooks.score(progress.epoch, self.state(now)))
+            if score > max(progress.scores, default=-np.inf):
+                # A copy, since the next epoch overwrites the run's own buffers.
+                progress = progress._replace(best=jax.tree.map(np.array, now))
+            progress = progress._replace(scores=(*progress.scores, score))
+        if self.checkpoint and meshes.leads(self.mesh):
+            self.checkpoint.save(progress._replace(now=now))
+        answer = hooks.on_epoch and hooks.on_epoch(progress.epoch, self.state(now), info)
+        return progress, _is_true(answer)
 
     def _learn(
-        self, run: Run, order: Order, positions: range, bar: tqdm.tqdm
-    ) -> tuple[Run, list[Info]]:
+        self, run: Any, order: Order, positions: range, bar: tqdm.tqdm
+    ) -> tuple[Any, list[Info]]:
         infos, examples = [], np.diff(self.data.firsts)[np.asarray(order.blocks)]
-        for first in positions[::_BLOCKS_PER_CALL]:
-            stop = min(first + _BLOCKS_PER_CALL, positions.stop)
-            run, info = _learn(self.trainer, run, self.data, order, first, stop)
-            infos.append(jax.device_get(info))
-            if not np.isfinite(infos[-1].loss):
+        order, step = self.placement.ordered(order), _BLOCKS_PER_CALL * self.placement.pace
+        for first in positions[::step]:
+            stop = min(first + step, positions.stop)
+            run, info = self.placement.learn(run, order, first, stop)
+            infos.append(info)
+            if not np.isfinite(info.loss):
                 raise FloatingPointError(
                     "the scores overflowed: normalize the inputs, for example to unit length, or "
                     "lower the degree"
                 )
             bar.update(examples[first:stop].sum())
-        return run, infos
+        return self.placement.settled(run), infos
 
 
 def _is_true(answer: Any) -> bool:

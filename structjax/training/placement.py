@@ -1,0 +1,101 @@
+"""Where a training run is kept: on one device here, and on several in `sharding`."""
+
+import dataclasses
+from typing import Any, Protocol
+
+import jax
+
+from structjax import loops
+from structjax.dataset import Dataset
+from structjax.pytrees import pytree
+from structjax.training import epoch
+from structjax.training.blocks import Order, Run
+from structjax.training.state import Info, Objective, State
+from structjax.training.trainer import Trainer
+from structjax.weights import Weights
+
+_learn = loops.host_jit(epoch.learn, donate_argnames="run")
+_measure = loops.host_jit(epoch.measure, donate_argnames="run")
+
+
+@pytree
+class SiteWeights:
+    """Stands for a kernel model's sweep: what it has learned, without what it has cached."""
+
+    weights: Weights  # [sites, width]
+
+
+class Placement(Protocol):
+    """Does the training loop's work. A *whole* run is laid out as on one device.
+
+    A placed run is in the placement's own form, and a method that returns one uses the old one up.
+    """
+
+    @property
+    def pace(self) -> int:
+        """How many blocks are visited at a time."""
+
+    def begin(self) -> Run:
+        """Returns the whole run before its first epoch."""
+
+    def placed(self, run: Run) -> Any:
+        """Moves a whole run to its devices."""
+
+    def ordered(self, order: Order) -> Order:
+        """Moves an epoch's order to the devices."""
+
+    def learn(self, run: Any, order: Order, first: int, stop: int) -> tuple[Any, Info]:
+        """Learns from the blocks `order.blocks[first:stop]`."""
+
+    def settled(self, run: Any) -> Any:
+        """Makes the devices agree on one model, which `measure` and `whole` need."""
+
+    def measure(self, run: Any) -> tuple[Any, Objective | None]:
+        """Returns an SVM's objective."""
+
+    def whole(self, run: Any) -> Run:
+        """Returns the whole run, which may share the placed run's buffers."""
+
+
+@dataclasses.dataclass(frozen=True)
+class OneDevice:
+    """The `Placement` that keeps a run whole."""
+
+    trainer: Trainer
+    data: Dataset
+    start: State
+
+    pace = 1
+
+    def begin(self) -> Run:
+        """Returns the run before its first epoch."""
+        return epoch.begin(self.trainer, self.start, self.data)
+
+    def placed(self, run: Run) -> Run:
+        """Computes the potentials of a kernel model that comes without them."""
+        if not isinstance(run.sweep, SiteWeights):
+            return run
+        scores = self.start.scores.extended(self.start.scores.close(self.data, run.sweep))
+        sweep: Any = jax.jit(type(scores).open)(scores, self.data)
+        return dataclasses.replace(run, sweep=dataclasses.replace(sweep, weights=run.sweep.weights))
+
+    def ordered(self, order: Order) -> Order:
+        """Returns `order`."""
+        return order
+
+    def learn(self, run: Run, order: Order, first: int, stop: int) -> tuple[Run, Info]:
+        """Learns from the blocks `order.blocks[first:stop]`."""
+        run, info = _learn(self.trainer, run, self.data, order, first, stop)
+        return run, jax.device_get(info)
+
+    def settled(self, run: Run) -> Run:
+        """Returns `run`."""
+        return run
+
+    def measure(self, run: Run) -> tuple[Run, Objective | None]:
+        """Returns an SVM's objective."""
+        return _measure(self.trainer, run, self.data)
+
+    def whole(self, run: Run) -> Run:
+        """Returns `run`."""
+        return run

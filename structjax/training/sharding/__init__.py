@@ -1,0 +1,1 @@
+"""Training and prediction on several devices, by `jax.shard_map`."""

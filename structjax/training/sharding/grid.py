@@ -1,0 +1,54 @@
+"""Shards a grid of settings over devices."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax.sharding import Mesh, PartitionSpec
+
+from structjax.training.sharding import meshes
+
+
+def grid(function: Callable[..., Any], settings: Any, *common: Any, mesh: Mesh | None) -> Any:
+    """Returns `function(setting, *common)` for each setting, with a share of them on each device.
+
+    Each device runs its share under `vmap`, and the devices never wait for each other. The results
+    stay sharded if the number of devices divides the number of settings.
+
+    Args:
+      function: A pure function, such as one that calls `train`.
+      settings: An array, or a pytree of arrays, with an entry for each run along the first axis.
+      *common: Pytrees that every run needs, such as packed data. Each device gets a copy.
+      mesh: The devices, in any shape. None is one device.
+
+    >>> import structjax as sj
+    >>> def with_C(C):
+    ...     return sj.trainer(sj.label_vector(2), sj.kernel_scorer(sj.rbf()), sj.pa1(C))
+    >>> data = with_C(1.0).pack([[0.0], [1.0], [2.0]], [[0, 1], [1, 1], [1, 0]])
+    >>> def run(C, data):
+    ...     return sj.train(with_C(C), data, jax.random.key(0), epochs=5)
+    >>> mesh = jax.make_mesh((jax.device_count(),), ("devices",))
+    >>> states, info = sj.grid(run, jnp.array([0.1, 1.0, 10.0]), data, mesh=mesh)
+    >>> info.loss.shape
+    (3, 5)
+    """
+    found = [jnp.shape(leaf) for leaf in jax.tree.leaves(settings)]
+    if len(counts := {shape[:1] for shape in found}) != 1 or counts & {(), (0,)}:
+        raise ValueError(
+            f"settings must be arrays with an entry for each run, got the shapes {found}"
+        )
+    count, each = found[0][0], jax.vmap(function, (0, *[None] * len(common)))
+    if (line := meshes.flat(mesh)) is None:
+        with meshes.home(mesh):
+            return jax.jit(each)(settings, *common)
+    split, whole = PartitionSpec(meshes.AXIS), PartitionSpec()
+    specs = split, *[whole] * len(common)
+    sharded = jax.shard_map(each, mesh=line, in_specs=specs, out_specs=split, check_vma=False)
+
+    def run(settings: Any, *common: Any) -> Any:
+        filled = jnp.arange(count + -count % line.size).clip(max=count - 1)
+        results = sharded(jax.tree.map(lambda leaf: leaf[filled], settings), *common)
+        return jax.tree.map(lambda leaf: leaf[:count], results)
+
+    return jax.jit(run)(settings, *common)
