@@ -17,7 +17,7 @@ from structjax.scorers.kernel import kernel_scorer
 from structjax.scorers.linear import linear_scorer
 from structjax.training.fit import fit
 from structjax.training.predict import predict
-from structjax.training.trainer import Trainer, trainer
+from structjax.training.trainer import trainer
 
 _TRIALS, _PADDING = 24, 3
 _EXAMPLES, _FEATURES, _EPOCHS = 8, 64, 12
@@ -80,7 +80,7 @@ def check_structure(structure: Structure, outputs: Any) -> None:
     )
     sites, shared = np.split(drawn, [size * layout.width], axis=1)
     sites = sites.reshape(_TRIALS, size, -1) * (np.arange(size) < length)[:, None]
-    potentials = Parts(*map(jnp.asarray, (sites, shared, np.full(_TRIALS, length))))  # type: ignore[call-arg]
+    potentials = Parts(*map(jnp.asarray, (sites, shared, np.full(_TRIALS, length))))
     scores = drawn @ table.T
 
     def values(found: np.ndarray, among: np.ndarray, method: str) -> np.ndarray:
@@ -135,14 +135,14 @@ def check_training(
     rng, ys = np.random.default_rng(0), np.asarray(outputs)
     ys, lengths = ys[rng.integers(len(ys), size=_EXAMPLES)], None
     if not structure.layout.one_site:
-        ys, lengths = ys.ravel(), np.full(_EXAMPLES, ys.shape[1])
+        ys, lengths = ys.ravel(), np.full(_EXAMPLES, len(ys[0]))
     x = rng.normal(size=(len(ys), max(_FEATURES, 2 * len(ys))))
     x /= np.linalg.norm(x, axis=1, keepdims=True) / 2
     scorers = scorers or {"linear": linear_scorer(), "kernel": kernel_scorer(kernels.polynomial(2))}
     for (first, scorer), (second, learner) in itertools.product(
         scorers.items(), (learners or all_learners()).items()
     ):
-        chosen: Trainer = trainer(structure, scorer, learner, average=False)
+        chosen = trainer(structure, scorer, learner, average=False)
         state = fit(
             chosen,
             x,
@@ -163,9 +163,9 @@ def all_learners() -> dict[str, Learner]:
         "pa": passive_aggressive.pa(),
         "pa1": passive_aggressive.pa1(),
         "pa2": passive_aggressive.pa2(),
-        "svm_hard": working_set.svm_hard(capacity=4),
-        "svm_l1": working_set.svm_l1(10.0, capacity=4),
-        "svm_l2": working_set.svm_l2(10.0, capacity=4),
+        "svm_hard": working_set.svm_hard(),
+        "svm_l1": working_set.svm_l1(10.0),
+        "svm_l2": working_set.svm_l2(10.0),
     }
 
 

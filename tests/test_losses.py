@@ -3,9 +3,9 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import scipy.special
-from tests.structure_cases import CASES
 
 import structjax as sj
+from tests.structure_cases import CASES
 
 LOSSES = sj.hinge_loss, sj.perceptron_loss, sj.crf_loss
 
@@ -59,7 +59,7 @@ def test_masked_positions_are_skipped_whatever_they_hold_and_sums_are_float32():
     pairs = zip(with_gradients(chain, *holed), with_gradients(chain, *plain), strict=True)
     for (value, (gradient, _)), (expected, (wanted, _)) in pairs:
         assert value.dtype == np.float32
-        assert value == pytest.approx(expected, rel=1e-5)
+        np.testing.assert_allclose(value, expected, rtol=1e-5)
         np.testing.assert_allclose(np.float32(gradient[0, mask[0]]), wanted, atol=1e-2)
         assert not gradient[~mask].any()
 

@@ -82,7 +82,7 @@ class TextFeatures:
         choices = [["?", "<start>", "<end>", *self.values[t.function, t.column]] for t in terms]
         if not terms or math.prod(map(len, choices[:-1])) > _MOST_GUESSES:
             return template
-        leading = np.zeros(1, np.uint64)
+        leading: np.ndarray = np.zeros(1, np.uint64)
         for strings in choices[:-1]:
             leading = (
                 (leading[:, None] + np.arange(len(strings), dtype=np.uint64)) * MIXER
@@ -186,7 +186,8 @@ class _Plan:
                         for value in map(function, words)
                     ]
             else:
-                table[MARKS:].flat = np.frombuffer(b"".join(map(row_of, words)), np.uint32)
+                rows = np.frombuffer(b"".join(map(row_of, words)), np.uint32)
+                table[MARKS:] = rows.reshape(-1, table.shape[1])
             tables.append(table)
         return np.concatenate(tables)
 

@@ -52,7 +52,7 @@ def are_records(rows: Sequence[Any]) -> bool:
     return bool(keys) and all(
         isinstance(row, Mapping)
         and row.keys() == keys
-        and all(isinstance(value, plain) for value in row.values())  # type: ignore[arg-type]
+        and all(isinstance(value, plain) for value in row.values())
         for row in rows
     )
 
@@ -65,7 +65,7 @@ def new_table(frame: Frame, ignore: Collection[str] | None, notice: Callable[[st
             raise ValueError(f"ignore names {name!r}, which is not a column")
     if ignore is None and (ignore := [n for n, cells in columns.items() if _is_id(n, cells)]):
         notice(f"Ignoring the id columns {', '.join(ignore)}; ignore=() keeps them.")
-    kept = [name for name in columns if name not in ignore]
+    kept = [name for name in columns if name not in (ignore or ())]
     numeric = [name for name in kept if _is_numeric(columns[name])]
     return _table(columns, size, numeric, [name for name in kept if name not in numeric])
 

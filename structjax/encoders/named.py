@@ -70,7 +70,7 @@ def _features(row: Any, prefix: str) -> Iterator[tuple[str, float]]:
         items = row.items()
     elif isinstance(row, set | frozenset):
         items = enumerate(sorted(row))  # type: ignore[assignment]
-    elif isinstance(row, list | tuple) or getattr(row, "ndim", 0):
+    elif isinstance(row, list | tuple) or np.ndim(row):
         items = enumerate(row if isinstance(row, list | tuple) else np.asarray(row).tolist())  # type: ignore[assignment]
     else:
         what = f"the value of {prefix[:-1]!r}" if prefix else "a row of features"

@@ -89,7 +89,7 @@ class Scaling:
                 x = _with_values(x, x.data * scales[x.indices])
                 shifts = scipy.sparse.csr_array(shapes.padded(self.shifts, self.size)[None])
                 x = x - scipy.sparse.csr_array(np.ones((x.shape[0], 1))) @ shifts
-            factors = self.factor
+            factors: float | np.ndarray = self.factor
             if self.unit_rows:
                 lengths = np.sqrt(squared_norms(x))
                 factors = (factors / np.where(lengths > 0, lengths, 1)).repeat(np.diff(x.indptr))

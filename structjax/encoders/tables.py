@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 from collections.abc import Callable, Sequence
+from typing import TypeAlias
 
 import numpy as np
 import scipy.sparse
@@ -11,7 +12,7 @@ from structjax.data.examples import Table
 from structjax.encoders.named import NamedFeatures
 from structjax.formats import tokens
 
-Matrix = np.ndarray | scipy.sparse.csr_array
+Matrix: TypeAlias = np.ndarray | scipy.sparse.csr_array
 
 _STEM = 5  # Letters. A word's start stands in for its stem, in any language.
 _SAMPLE = 2000

@@ -62,7 +62,7 @@ class Estimator(BaseEstimator):
         checkpoint: archive.Path | None = None,
         verbose: bool = False,
     ) -> None:
-        vars(self).update({k: v for k, v in locals().items() if k != "self"})
+        self.__dict__.update({k: v for k, v in locals().items() if k != "self"})
 
     def fit(
         self,
@@ -82,7 +82,7 @@ class Estimator(BaseEstimator):
           X_dev: Development inputs, which pick the best epoch and calibrate the confidence.
           y_dev: Their outputs.
         """
-        vars(self).pop("model_", None)
+        self.__dict__.pop("model_", None)
         job = self._begin(X, y, sample_weight, None, self._options())
         has_dev = X_dev is not None or y_dev is not None
         self.model_ = job.run(self._labelled(job.model, X_dev, y_dev) if has_dev else None)

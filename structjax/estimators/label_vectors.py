@@ -74,7 +74,8 @@ class LabelVectorClassifier(ClassifierMixin, Estimator):
         inputs, y = self._converted(X), self._target(X, y)
         names = tuple(map(str, y.columns)) if frames.is_frame(y) else None
         if (y := _checked_target(y)).ndim == 2:
-            return LabelTask(names or tuple(range(y.shape[1]))), Labelled(inputs, y)
+            task = LabelTask(names or tuple(range(y.shape[1])), dtype=y.dtype.name)
+            return task, Labelled(inputs, y.astype(np.int32))
         found = np.unique(y if classes is None else classes).tolist()
         task = LabelTask(tuple(found), exclusive=((0, len(found)),))
         return task, Labelled(inputs, task.matrix(zip(y.tolist())))
@@ -90,14 +91,18 @@ class LabelVectorClassifier(ClassifierMixin, Estimator):
             y = task.matrix(zip(y.tolist()))
         elif y.shape[1] != len(task.labels):
             raise ValueError(f"y has {y.shape[1]} labels, but the model has {len(task.labels)}")
-        return Labelled(self._fitting(task, X), y)
+        return Labelled(self._fitting(task, X), y.astype(np.int32))
 
     def _inputs(self, X: Any) -> Any:
         return self._fitting(self._labels, X)
 
     def _outputs(self, outputs: Any) -> np.ndarray:
         outputs = np.asarray(outputs)
-        return self.classes_[outputs.argmax(axis=1)] if self._labels.is_classes else outputs
+        return (
+            self.classes_[outputs.argmax(axis=1)]
+            if self._labels.is_classes
+            else outputs.astype(self._labels.dtype)
+        )
 
     def _fitting(self, task: LabelTask, X: Any) -> Any:
         inputs, features = self._converted(X), task.features
@@ -146,7 +151,7 @@ def _checked_target(y: Any) -> np.ndarray:
     if y.ndim == 2 and (y.shape[1] > 1 or np.isin(y, (0, 1)).all()):
         for row, label in np.argwhere((y != 0) & (y != 1))[:1]:
             raise ValueError(f"y[{row}, {label}] is {y.item(row, label)!r}: labels must be 0 or 1")
-        return y.astype(np.int32)
+        return y.astype(int) if y.dtype == object else y
     y = column_or_1d(y, warn=True)
     check_classification_targets(check_array(y, ensure_2d=False, dtype=None, input_name="y"))
     return y

@@ -1,6 +1,7 @@
 """Makes the choices that the options leave open, from the size, sparsity and scale of the data."""
 
 import dataclasses
+import math
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from structjax.training.fit import SVM_EPOCHS
 _DENSE_SHARE, _FEW_COLUMNS, _MOST_DENSE_CELLS = 0.1, 300, 2**28
 _SAMPLE = 20_000  # Rows from which scales are estimated.
 _MANY_SITES, _BUDGET = 100_000, 2000  # Past the first, the default kernel gets the second.
-# The mean of a normalised kernel's diagonal, which weighs inputs against a structure's shared parts.
+# The mean of a normalised kernel's diagonal, which weighs the inputs against the shared parts.
 _DIAGONALS = {"labels": 1.0, "sequence": 4.0, "tree": 16.0}
 _BIAS, _BANDWIDTH = 0.5, 1.2  # As shares of a row's length, and of the rows' spread.
 
@@ -87,7 +88,7 @@ def _unscaled(task: Task, x: Matrix, options: Options) -> Scaling:
 
 def _diagonal(kernel: object, squared_norm: float, options: Options) -> float:
     if kernel == "polynomial":
-        return min(np.float64(squared_norm + options.offset) ** options.degree, 1e30).item()
+        return math.exp(min(options.degree * math.log(squared_norm + options.offset), 69))  # 1e30
     return squared_norm if kernel == "linear" else 1.0
 
 

@@ -59,10 +59,13 @@ def feature_weights(model: Model) -> dict[tuple[str, Any], float]:
     """Returns a linear model's weights that are not zero, by feature and label."""
     if model.learned.support is not None:
         raise AttributeError("only a linear model has a weight for each feature")
-    weights, labels, found = model.learned.weights, model.task.column_names, {}
-    for row in np.flatnonzero(weights.any(axis=1)):
+    weights, labels = model.learned.weights, model.task.column_names
+    found: dict[tuple[str, Any], float] = {}
+    for row in np.flatnonzero(weights.any(axis=1)).tolist():
         name = feature_name(model, row)
-        found |= {(name, labels[c]): float(weights[row, c]) for c in np.flatnonzero(weights[row])}
+        found |= {
+            (name, labels[c]): float(weights[row, c]) for c in np.flatnonzero(weights[row]).tolist()
+        }
     return found
 
 

@@ -34,6 +34,7 @@ class LabelTask:
       nonempty: Whether the output with no label is ruled out.
       pairs: The pairs of labels that a kernel scores, or None for all.
       features: How inputs become a matrix, or its width if they are one.
+      dtype: Of the matrices that the user gave, and gets back.
     """
 
     labels: tuple[Hashable, ...]
@@ -41,6 +42,7 @@ class LabelTask:
     nonempty: bool = False
     pairs: tuple[tuple[int, int], ...] | None = None
     features: TableFeatures | NamedFeatures | int = 0
+    dtype: str = "int64"
 
     name: ClassVar[str] = "labels"
 

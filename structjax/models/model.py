@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import warnings
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -74,9 +74,8 @@ class Model:
         sites = sites or self.task.sites(inputs)
         rows = self.potentials(self.recipe.matrix(sites))
         potentials = Potentials(rows, self.learned.shared, sites.lengths)
-        return Scored(
-            self.task, self.trainer.structure, potentials, self.temperature, inputs, notice
-        )  # type: ignore[arg-type]
+        structure = cast(Ranked, self.trainer.structure)
+        return Scored(self.task, structure, potentials, self.temperature, inputs, notice)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """All choices made: builds the matrices and the trainer that they stand for."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any
 
 import jax.numpy as jnp
@@ -90,7 +91,7 @@ class Recipe:
         name, C, rival = self.options.learner, self.options.C, self.options.rival
         assert C is not None
         capacity = _CAPACITY if num_sites <= _MANY_SITES else _SMALL_CAPACITY
-        return {
+        builders: dict[str, Callable[[], Learner]] = {
             "perceptron": lambda: perceptron(rival=rival),
             "pa": lambda: passive_aggressive.pa(rival=rival),
             "pa1": lambda: passive_aggressive.pa1(C, rival=rival),
@@ -98,4 +99,5 @@ class Recipe:
             "svm_hard": lambda: working_set.svm_hard(capacity=capacity),
             "svm_l1": lambda: working_set.svm_l1(C, capacity=capacity),
             "svm_l2": lambda: working_set.svm_l2(C, capacity=capacity),
-        }[name]()
+        }
+        return builders[name]()

@@ -80,7 +80,8 @@ class TreeTask:
         if uncovered := self.grammar.uncovered(y, inputs):
             start = " ".join(word for word, _ in inputs[uncovered[0]][:5])
             notice(
-                f"The grammar cannot cover {len(uncovered)} of the sentences, which get a flat tree. The first starts with {start!r}."
+                f"The grammar cannot cover {len(uncovered)} of the sentences, which get a flat "
+                f"tree. The first starts with {start!r}."
             )
         return self.grammar.decode(y, inputs)
 
@@ -145,6 +146,7 @@ def parsable(inputs: Any, notice: Notice) -> np.ndarray:
         span_sites.checked_spans(words)
     if not short.all():
         notice(
-            f"Leaving out {(~short).sum()} of the sentences, which pass the limit of {span_sites.MAX_WORDS} tokens."
+            f"Leaving out {(~short).sum()} of the sentences, which pass the limit of "
+            f"{span_sites.MAX_WORDS} tokens."
         )
     return short

@@ -68,9 +68,9 @@ class KernelScores:
         """Returns what `sweep` has added to this function."""
         return KernelScores(self.kernels, SupportBuffer.of(data.inputs, sweep.weights))
 
-    def extended(self, closed: "KernelScores") -> "KernelScores":
+    def extended(self, closed: "KernelScores") -> Self:
         """Returns the rows of both, in a buffer that has grown to hold them."""
-        return KernelScores(self.kernels, joined([self.support, closed.support]))
+        return dataclasses.replace(self, support=joined([self.support, closed.support]))
 
     def resized(self, capacity: int, row_size: int) -> "KernelScores":
         """Returns the same function with room for `capacity` rows."""

@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Int, Scalar
+from jaxtyping import Array, Scalar
 
 from structjax import loops, shapes, xla
 from structjax.dataset import checked_lengths
@@ -130,12 +130,14 @@ def _pieces(examples: np.ndarray, lengths: np.ndarray, rows: int) -> Iterator[np
 @functools.partial(loops.host_jit, static_argnames="size")
 def _best(
     structure: Structure,
-    sites: Array,
-    starts: Int[Array, " rows+1"],
-    shared: Array,
-    count: Scalar,
+    sites: Any,
+    starts: Any,
+    shared: Any,
+    count: Any,
     size: int,
 ) -> Array:
+    """Returns the packed outputs of the `count` examples whose first sites are `starts`."""
+
     def best(example: Scalar) -> Array:
         start = xla.take(starts, example)
         length = xla.take(starts, example + 1) - start

@@ -71,7 +71,7 @@ FILES = {
     "a.jsonl": '{"text": "Ana ama Lima", "label": [[0, 3, "PER"], [8, 12, "LOC"]]}\n',
     "a.fasta": ">p\nACDKKA\nHHEEEH\n",
     "a.svmhmm": "1 qid:1 1:1\n2 qid:1 2147483647:1\n",
-    "a.crf": "A\tx\ty:2\nB\tz\n\n",
+    "a.crf": "A\tw=x\ty:2\nB\tw=z\n\n",
     "a.libsvm": "1,3 2:0.5 7:1\n2 1:1\n 5:1\n",
     "b.csv": "text;size;kind;level\nthe red fox ran;1,5;=cat;low\na blue bird sang;;dog;high\n",
 }

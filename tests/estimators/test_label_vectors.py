@@ -36,7 +36,8 @@ def test_the_default_is_a_kernel_that_learns_what_no_line_can(fitted):
     assert fitted.score(TEST_X, TEST_Y) > 0.95
 
 
-def test_predictions_nbest_and_marginals_equal_enumeration(fitted):
+def test_predictions_nbest_and_marginals_equal_enumeration():
+    fitted = LabelVectorClassifier(kernel="rbf").fit(X, Y)
     scores = all_scores(fitted, TEST_X)
     np.testing.assert_array_equal(fitted.predict(TEST_X), EVERY[scores.argmax(axis=1)])
     for pairs, row in zip(fitted.predict_nbest(TEST_X, 10), scores, strict=True):

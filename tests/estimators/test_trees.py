@@ -11,6 +11,7 @@ TREES = [
     "(S (NP (D the) (N cat)) (VP (V saw) (NP (D a) (N dog))))",
     "(S (NP (N we)) (VP (V won)))",
     "(S (NP (D a) (N dog)) (VP (V barked)))",
+    "(S (NP (N we)) (VP (V saw) (NP (N it))))",
 ]
 X = [nltk.Tree.fromstring(tree).pos() for tree in TREES]
 
@@ -64,12 +65,12 @@ def test_the_command_line_gives_the_same_parser(fitted, tmp_path, monkeypatch, c
         sj.load("m").compatibility(X, TREES), fitted.compatibility(X, TREES)
     )
     assert json.loads(run("evaluate --data=gold --json")[1]) == {
-        "sentences": 3,
+        "sentences": 4,
         "bracket_f1": 1,
         "exact_match": 1,
     }
     assert run("predict --data=tagged")[1] == TREES[1] + "\n"
-    assert run("predict --data=gold --confidence --nbest=8")[1].count("# nbest_1 = ") == 3
+    assert run("predict --data=gold --confidence --nbest=8")[1].count("# nbest_1 = ") == 4
     assert "S -> NP VP" in run("inspect")[1]
     assert "long, line 1: the sentence has 151 tokens" in run("predict --data=long")[2]
     assert "limit for parsing is 150" in run("train --data=long")[2]
