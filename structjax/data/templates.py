@@ -95,12 +95,14 @@ def default_templates(*, columns: int = 1, window: int = 2) -> list[str]:
     ]
     templates += [f"lower[{offset}]&shape[0]" for offset in near]
     templates += [f"lower[0]&shape[{offset}]" for offset in near]
-    for column in range(1, columns):
-        templates += [
-            gram for size in (1, 2, 3) for gram in _grams("text", size, offsets, f",{column}")
-        ]
-        templates += [f"lower[{a}]&text[{b},{column}]" for a in close for b in close if a * b >= 0]
-    return templates
+    return templates + [t for column in range(1, columns) for t in column_templates(column, window)]
+
+
+def column_templates(column: int, window: int) -> list[str]:
+    """Returns the n-grams of a further column, and its pairs with the words nearby."""
+    offsets, close = range(-window, window + 1), range(-min(window, 1), min(window, 1) + 1)
+    grams = [gram for size in (1, 2, 3) for gram in _grams("text", size, offsets, f",{column}")]
+    return grams + [f"lower[{a}]&text[{b},{column}]" for a in close for b in close if a * b >= 0]
 
 
 def character_templates(*, columns: int = 1, window: int, longest: int) -> list[str]:

@@ -1,13 +1,17 @@
 """Dense rows of features."""
 
 from collections.abc import Callable
+from typing import TypeVar
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from structjax import xla
 from structjax.pytrees import pytree
+
+Matrices = TypeVar("Matrices")  # A matrix, or a pytree of several.
 
 
 @pytree
@@ -60,11 +64,9 @@ class DenseRows:
         """Returns the function `others -> others @ self.T`."""
         return lambda others: others.matmul(self.values.T)
 
-    def add_outer(
-        self, matrix: Float[Array, "features width"], change: Float[Array, "rows width"]
-    ) -> Float[Array, "features width"]:
+    def add_outer(self, matrix: Matrices, change: Matrices) -> Matrices:
         """Returns `matrix + self.T @ change`."""
-        return matrix + xla.matmul(self.values.T, change)
+        return jax.tree.map(lambda m, c: m + xla.matmul(self.values.T, c), matrix, change)
 
     def gram_times(
         self, change: Float[Array, "rows width"], at: Float[Array, "rows any"]

@@ -1,6 +1,7 @@
 """Sparse rows of features."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 
 import jax
@@ -11,6 +12,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from structjax import loops, shapes, xla
+from structjax.features.dense import Matrices
 from structjax.parts import changed_sites
 from structjax.pytrees import pytree, static
 
@@ -137,9 +139,7 @@ class SparseRows:
             if len(self) > 1:
                 features, values = lax.optimization_barrier((features, values))
             # Gathering everything at once and summing it is many times slower than this.
-            for feature, value in zip(features, values, strict=True):
-                total += value[:, None] * xla.take(matrix, feature)
-            return total
+            return _add_rows(total, matrix, features, values)
 
         nothing = jnp.zeros((len(self), matrix.shape[1]))
         if steps == 1:
@@ -166,19 +166,22 @@ class SparseRows:
         table = table.at[place[features], jnp.arange(len(self))].add(values)
         return lambda others: others.matmul(table, place)
 
-    def add_outer(
-        self, matrix: Float[Array, "features width"], change: Float[Array, "rows width"]
-    ) -> Float[Array, "features width"]:
-        """Returns `matrix + self.T @ change`. Time follows the rows that `change` touches."""
-        sites, count = changed_sites(change)
+    def add_outer(self, matrix: Matrices, change: Matrices) -> Matrices:
+        """Returns `matrix + self.T @ change`. Time follows the rows that `change` touches.
 
-        def add_site(i: Array, matrix: Array) -> Array:
-            site = xla.take(sites, i)
-            start, count, row = (xla.take(a, site) for a in (self.starts, self.counts, change))
+        Several matrices share one loop, in which their cache misses overlap. The first change must
+        touch every row that the others do.
+        """
+        sites, count = changed_sites(jax.tree.leaves(change)[0])
 
-            def add_entry(j: Array, matrix: Array) -> Array:
+        def add_site(i: Array, matrix: Matrices) -> Matrices:
+            site, own = xla.take(sites, i), (self.starts, self.counts, change)
+            start, count, row = jax.tree.map(lambda array: xla.take(array, site), own)
+
+            def add_entry(j: Array, matrix: Matrices) -> Matrices:
+                feature = xla.take(self.features, start + j)
                 value = jnp.where(j < count, xla.take(self.values, start + j), 0)
-                return xla.add_at(matrix, xla.take(self.features, start + j), value * row)
+                return jax.tree.map(lambda m, r: xla.add_at(m, feature, value * r), matrix, row)
 
             return loops.loop(xla.batch_max(count), add_entry, matrix)
 
@@ -265,4 +268,17 @@ class SparseRows:
 def _rounded_row_size(size: int) -> int:
     if size > _PAIRWISE_ENTRIES:
         return shapes.rounded(size)
-    return min(-(-size // _ENTRIES_PER_STEP) * _ENTRIES_PER_STEP, _PAIRWISE_ENTRIES)
+    return _ENTRIES_PER_STEP if size <= _ENTRIES_PER_STEP else -(-size // 8) * 8
+
+
+@jax.jit
+def _add_rows(total: Array, matrix: Array, features: Array, values: Array) -> Array:
+    """Adds weighted rows of `matrix`. Under `jit`, all callers share one trace of this."""
+    for feature, value in zip(jnp.unstack(features), jnp.unstack(values), strict=True):
+        total = _add_row(total, matrix, feature, value)
+    return total
+
+
+@functools.partial(jax.jit, inline=True)
+def _add_row(total: Array, matrix: Array, feature: Array, value: Array) -> Array:
+    return total + value[:, None] * xla.take(matrix, feature)

@@ -10,10 +10,10 @@ from structjax import shapes
 from structjax.models.model import Scored
 from structjax.training.predict import Potentials
 
-_LEAST_SITES, _MOST_SITES = 50, 12_000
+_LEAST_SITES, _MOST_SITES = 50, 6000
 _MOST_WORK = 2**25  # Sites times the choices that one has.
 _LONGEST = 64  # Longer sequences count by their start, so that one shape is compiled.
-_RANGE, _STEPS = 32.0, 9  # The search covers this factor around the potentials' own spread.
+_RANGE, _STEPS = 16.0, 8  # The search covers this factor around the potentials' own spread.
 
 
 def temperature(scored: Scored, truth: np.ndarray) -> float | None:

@@ -11,10 +11,11 @@ import scipy.sparse
 
 from structjax import metrics, shapes
 from structjax.costs import Cost
-from structjax.data import spans, templates
+from structjax.data import spans
 from structjax.data.examples import Counts, Expected
 from structjax.data.sequences import checked_sequences
 from structjax.data.tags import TagSet, tag_set
+from structjax.data.template_choice import chosen_templates
 from structjax.data.text_features import TextFeatures, text_features
 from structjax.encoders.named import NamedFeatures, Place
 from structjax.encoders.tables import Matrix
@@ -25,8 +26,6 @@ from structjax.models.task import Notice, Sites, plain
 from structjax.structures.chain import Chain, chain
 
 _WITH_ENDS = {1: 130, 2: 60}  # By order, the most IOBES tags. Past that, IOB2 is much quicker.
-_WORD_WINDOW, _LETTER_WINDOW, _RESIDUE_WINDOW = 2, 3, 8
-_RESIDUES = 32  # An alphabet up to this size is one of bases or amino acids.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -203,7 +202,7 @@ def sequence_task(
     token = None if scipy.sparse.issparse(first) else next(iter(first))
     features: TextFeatures | NamedFeatures | int = NamedFeatures()
     if isinstance(token, str) or (isinstance(token, tuple) and _are_columns(inputs)):
-        chosen, window = _templates(inputs, options.window)
+        chosen, window = chosen_templates(inputs, outputs, options.window)
         task = SequenceTask(tags, text_features(inputs, chosen), TOKENIZER)
         return task, task.sites(inputs), window
     if (
@@ -246,20 +245,6 @@ def _are_columns(inputs: list[Any]) -> bool:
     return len(set(map(len, tokens))) == 1 and all(
         isinstance(cell, str) for cell in tokens[0] or [0]
     )
-
-
-def _templates(inputs: list[Any], window: int | None) -> tuple[list[str], int]:
-    sample = list(itertools.islice(itertools.chain.from_iterable(inputs), 20_000))
-    columns = 1 if isinstance(sample[0], str) else len(sample[0])
-    words = [token[0] if isinstance(token, tuple) else token for token in sample]
-    if sum(isinstance(word, str) and len(word) == 1 for word in words) < 0.8 * len(words):
-        window = _WORD_WINDOW if window is None else window
-        return templates.default_templates(columns=columns, window=window), window
-    alphabet = len(set(words))
-    if window is None:
-        window = _RESIDUE_WINDOW if alphabet <= _RESIDUES else _LETTER_WINDOW
-    longest = 5 if alphabet <= 6 else 4 if alphabet <= 4 * _RESIDUES else 3
-    return templates.character_templates(columns=columns, window=window, longest=longest), window
 
 
 def _tokens(inputs: list[Any], lengths: np.ndarray) -> tuple[Any, Place]:

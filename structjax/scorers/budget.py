@@ -86,7 +86,7 @@ class BudgetScores(KernelScores):
         """Returns the whole trained function, within its budget."""
         return sweep._projected()._disowned()
 
-    def extended(self, closed: KernelScores) -> KernelScores:
+    def extended(self, closed: "BudgetScores") -> "BudgetScores":
         """Returns `closed`, which started from these rows."""
         return closed
 

@@ -81,7 +81,7 @@ class HashedScores(LinearScores):
             scaled = values * monomials.factors(kernel, some.low, some.high)
             rows = SparseRows.of_padded(places.T, scaled.T, len(weights.current))
             own = jax.tree.map(functools.partial(jnp.multiply, group_of == group), step)
-            weights = jax.tree.map(rows.add_outer, weights, own)
+            weights = rows.add_outer(weights, own)
         return weights
 
     def _look_up(self, some: Monomials) -> tuple[Array, Array]:

@@ -68,7 +68,7 @@ class KernelScores:
         """Returns what `sweep` has added to this function."""
         return KernelScores(self.kernels, SupportBuffer.of(data.inputs, sweep.weights))
 
-    def extended(self, closed: "KernelScores") -> Self:
+    def extended(self, closed: Any) -> Self:
         """Returns the rows of both, in a buffer that has grown to hold them."""
         return dataclasses.replace(self, support=joined([self.support, closed.support]))
 

@@ -1,6 +1,5 @@
 """Potentials from explicit weights: `potentials(x) = x W`."""
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Scalar
 
@@ -48,7 +47,7 @@ class LinearScores:
 
     def add(self, x: Rows, step: Weights, slot: Scalar | None) -> tuple["LinearScores", Scalar]:
         """Adds `x^T step` to the weights, which always have room."""
-        return LinearScores(jax.tree.map(x.add_outer, self.weights, step)), jnp.zeros((), jnp.int32)
+        return LinearScores(x.add_outer(self.weights, step)), jnp.zeros((), jnp.int32)
 
     def open(self, data: Dataset) -> "LinearSweep":
         """Returns these weights, to be trained on `data`."""
