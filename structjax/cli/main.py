@@ -13,6 +13,7 @@ from typing import Any, NoReturn
 from absl import app
 from absl.flags import argparse_flags
 
+from structjax.cli import processes
 from structjax.models.options import Options
 
 _COMMANDS = {
@@ -31,7 +32,13 @@ def main() -> None:
         stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _stop)
-    app.run(run, flags_parser=lambda argv: parse(argv[1:]))
+    app.run(_run_to_exit, flags_parser=lambda argv: parse(argv[1:]))
+
+
+def _run_to_exit(arguments: argparse.Namespace) -> int:
+    if status := run(arguments):
+        processes.abandon(status)
+    return status
 
 
 def parse(words: list[str]) -> argparse.Namespace:
@@ -67,9 +74,10 @@ def parse(words: list[str]) -> argparse.Namespace:
     )
     for field in dataclasses.fields(Options):
         _add_option(train, field)
+    processes.add_flags(train)
     for command in (predict, evaluate):
         for field in dataclasses.fields(Options):
-            if field.name in ("labels", "ignore"):
+            if field.name in ("labels", "ignore", "devices"):
                 _add_option(command, field)
     predict.add_argument("--output", metavar="FILE", help="by default standard output")
     predict.add_argument(
@@ -133,7 +141,7 @@ def run(arguments: argparse.Namespace) -> int:
     from structjax.cli.terminal import say
 
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), processes.loss_reported():
             warnings.simplefilter("always", UserWarning)
             warnings.showwarning = lambda message, *_: say(str(message))  # type: ignore[assignment]
             importlib.import_module(f"structjax.cli.{arguments.command}").run(arguments)

@@ -4,7 +4,7 @@ import argparse
 import dataclasses
 import sys
 
-from structjax.cli import shared
+from structjax.cli import processes, shared
 from structjax.cli.terminal import say
 from structjax.formats import files
 from structjax.models.options import Options
@@ -14,14 +14,23 @@ def run(arguments: argparse.Namespace) -> None:
     """Reads the data, trains, and writes the model."""
     given = {field.name: getattr(arguments, field.name) for field in dataclasses.fields(Options)}
     options, reading = Options(**given).checked(), shared.reading(arguments)
+    processes.check_flags(arguments)
     shared.check_outputs(
         [arguments.model, options.checkpoint], arguments.data + (arguments.dev or [])
     )
     examples = files.read(arguments.data, reading, say)
 
     shared.start_jax()  # Only now, so that a bad file or flag is refused at once.
+    processes.join(arguments)
+    import jax
+
     from structjax.models import learning, model_file
     from structjax.models.label_task import label_task
+    from structjax.training.sharding import meshes
+
+    if jax.process_count() > 1 and options.devices == 1:
+        options = dataclasses.replace(options, devices=jax.device_count())
+    mesh = meshes.of_size(options.devices)
 
     with shared.naming(arguments.data):
         task, outputs = examples.task, examples.outputs
@@ -39,5 +48,6 @@ def run(arguments: argparse.Namespace) -> None:
         )
     with shared.naming(arguments.data):
         model = job.run(dev)
-    model_file.save(model, arguments.model)
-    say(f"Wrote {arguments.model}: the model after epoch {model.facts['epoch']}.")
+    if meshes.leads(mesh):
+        model_file.save(model, arguments.model)
+        say(f"Wrote {arguments.model}: the model after epoch {model.facts['epoch']}.")

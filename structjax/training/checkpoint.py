@@ -8,7 +8,7 @@ A snapshot is stored in the user's order of the examples, without padding, under
     support.*                     of a model with a budget: its rows
     memories.*                    an SVM's working sets
 
-That is all that resuming needs. A kernel model on one device also leaves its caches, as "scratch".
+That is all that resuming needs. Cached potentials and the momentum of mixing are left as "scratch".
 They make the resumed run equal to the last bit, and are used only where their layout is the same.
 """
 
@@ -72,7 +72,7 @@ class Checkpoint:
         arrays = _named("now", self._stored(progress.now))
         if progress.best is not None:
             arrays |= _named("best", self._stored(progress.best))
-        if not isinstance(sweep := progress.now.run.sweep, LinearSweep | SiteWeights):
+        if type(sweep := progress.now.run.sweep) not in (LinearSweep, SiteWeights):
             arrays |= _named("scratch", sweep)
             header["scratch"] = self._layout(sweep)
         archive.write(self.path, "checkpoint", VERSION, header | {"job": self.job}, arrays)
@@ -144,7 +144,9 @@ class Checkpoint:
     def _sweep(self, arrays: _Arrays, like: Any) -> Any:
         if isinstance(like, LinearSweep):
             weights = _filled("weights", like.scores.weights, arrays)
-            return LinearSweep(dataclasses.replace(like.scores, weights=weights))
+            return dataclasses.replace(
+                like, scores=dataclasses.replace(like.scores, weights=weights)
+            )
         weights = Weights(arrays["weights.current"], arrays["weights.lag"])
         if isinstance(like, BudgetScores):
             x, own = arrays["support.values"], like.support.inputs

@@ -77,7 +77,9 @@ def fit(
         check_complete(state)
         trainer.check_state(state)
         state = dataclasses.replace(state, memories=None, objective=None)  # If it was an SVM's.
-    data = placements.pack(trainer, mesh, x, y, lengths, shuffle=shuffle, sample_weight=sample_weight)
+    data = placements.pack(
+        trainer, mesh, x, y, lengths, shuffle=shuffle, sample_weight=sample_weight
+    )
     if not trainer.structure.exact:
         warnings.warn(INEXACT, stacklevel=2)
     hooks = loop.Hooks(on_epoch, checkpoint=checkpoint, progress=progress)

@@ -161,14 +161,17 @@ class _Loop:
             order = epoch_order(self.data, key, number - 1)
         firsts = np.asarray(self.data.firsts)
         blocks = np.asarray(order.blocks)[: np.count_nonzero(np.diff(firsts))]
+        positions = range(len(blocks))
         probing = self.hooks.probe if number == 1 and len(blocks) > 1 else None
         unseen = int(np.clip(len(blocks) * _PROBED_SHARE, 1, _PROBED_BLOCKS)) if probing else 0
-        run, infos = self._learn(progress.now.run, order, range(len(blocks) - unseen), bar)
+        run, infos = self._learn(
+            progress.now.run, order, positions[: len(blocks) - unseen], number, bar
+        )
         if probing:
             origins = np.asarray(self.data.origins)
             later = np.concatenate([origins[firsts[b] : firsts[b + 1]] for b in blocks[-unseen:]])
             probed = probing(self.state(self.whole(Snapshot(run, None))), later)
-            run, more = self._learn(run, order, range(len(blocks) - unseen, len(blocks)), bar)
+            run, more = self._learn(run, order, positions[-unseen:], number, bar)
             infos += more
         info = Info(*map(sum, zip(*infos, strict=True)))  # type: ignore[arg-type]
         status: dict[str, float] = {"epoch": number, "updates": int(info.updates)}
@@ -200,21 +203,26 @@ class _Loop:
         return progress, _is_true(answer)
 
     def _learn(
-        self, run: Any, order: Order, positions: range, bar: tqdm.tqdm
+        self, run: Any, order: Order, positions: range, number: int, bar: tqdm.tqdm
     ) -> tuple[Any, list[Info]]:
         infos, examples = [], np.diff(self.data.firsts)[np.asarray(order.blocks)]
-        order, step = self.placement.ordered(order), _BLOCKS_PER_CALL * self.placement.pace
-        for first in positions[::step]:
-            stop = min(first + step, positions.stop)
-            run, info = self.placement.learn(run, order, first, stop)
-            infos.append(info)
-            if not np.isfinite(info.loss):
-                raise FloatingPointError(
-                    "the scores overflowed: normalize the inputs, for example to unit length, or "
-                    "lower the degree"
-                )
-            bar.update(examples[first:stop].sum())
-        return self.placement.settled(run), infos
+        placement, order = self.placement, self.placement.ordered(order)
+        for apart in _cut(positions, placement.stride(number)):
+            for some in _cut(apart, _BLOCKS_PER_CALL * placement.pace):
+                run, info = placement.learn(run, order, some.start, some.stop)
+                infos.append(info)
+                if not np.isfinite(info.loss):
+                    raise FloatingPointError(
+                        "the scores overflowed: normalize the inputs, for example to unit length, "
+                        "or lower the degree"
+                    )
+                bar.update(examples[some.start : some.stop].sum())
+            run = placement.settled(run)
+        return run, infos
+
+
+def _cut(positions: range, size: int) -> list[range]:
+    return [positions[first : first + size] for first in range(0, len(positions), size)]
 
 
 def _is_true(answer: Any) -> bool:

@@ -35,6 +35,9 @@ class Placement(Protocol):
     def pace(self) -> int:
         """How many blocks are visited at a time."""
 
+    def stride(self, number: int) -> int:
+        """Returns after how many blocks of an epoch, given its number from 1, to call `settled`."""
+
     def begin(self) -> Run:
         """Returns the whole run before its first epoch."""
 
@@ -66,6 +69,10 @@ class OneDevice:
     start: State
 
     pace = 1
+
+    def stride(self, number: int) -> int:
+        """Returns all blocks."""
+        return len(self.data.block_sizes)
 
     def begin(self) -> Run:
         """Returns the run before its first epoch."""

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh
 
@@ -19,6 +20,7 @@ from structjax.scorers.kernel_scores import KernelScores
 from structjax.scorers.support import SupportBuffer
 from structjax.training import epoch
 from structjax.training.blocks import Order, Run
+from structjax.training.memory import Memories
 from structjax.training.placement import OneDevice, Placement, SiteWeights
 from structjax.training.sharding import meshes, mixing, relay, stacks
 from structjax.training.sharding.shares import Shares
@@ -93,7 +95,7 @@ class _OnMesh:
         return run, jax.tree.map(np.sum, stacks.gathered(infos))
 
     def _measure(self, run: Run, unit: int = 1) -> tuple[Run, Objective]:
-        blocks = stacks.copied(self.mesh, np.count_nonzero(np.diff(self.shares.whole.firsts)))
+        blocks = stacks.copied(self.mesh, self.shares.blocks)
         run, terms = stacks.spread(epoch.terms, self.mesh, donate=(1,))(
             self._trainers, run, self.data, blocks
         )
@@ -101,22 +103,25 @@ class _OnMesh:
         total = Terms._make([*(each.sum() / unit for each in sums), scales.max()])
         return run, epoch.objective_of(self.trainer, total)
 
-    def _split(self, run: Run, sweep: Callable[[int], Any]) -> Run:
+    def _split(self, memories: Memories | None, part: Callable[[int], Run]) -> Run:
         def own(device: int) -> Run:
-            memories = run.memories and self.shares.split_memories(run.memories, device)
-            return Run(sweep(device), run.shared, run.seen, memories)
+            kept = memories and self.shares.split_memories(memories, device)
+            return dataclasses.replace(part(device), memories=kept)
 
         return self._dealt(own)  # type: ignore[no-any-return]
 
-    def _joined(self, run: Run, sweep: Any) -> Run:
-        memories = run.memories and self.shares.join_memories(stacks.gathered(run.memories))
-        return Run(sweep, *stacks.one_copy((run.shared, run.seen)), memories)
+    def _joined(self, stack: Memories | None) -> Memories | None:
+        return stack and self.shares.join_memories(stacks.gathered(stack))
 
 
 class ShardedRows(_OnMesh):
     """A kernel model, whose run is a stack with a `Relay` on each device."""
 
     pace = 1
+
+    def stride(self, number: int) -> int:
+        """Returns all blocks."""
+        return self.shares.blocks
 
     def begin(self) -> Run:
         """Returns the whole run before its first epoch."""
@@ -128,10 +133,12 @@ class ShardedRows(_OnMesh):
 
     def placed(self, run: Run) -> Run:
         """Deals the rows out, and computes their potentials."""
-        whole, mesh = run.sweep.weights, self.mesh
-        stack = self._split(
-            run, lambda device: jax.tree.map(lambda a: self.shares.sites.split(a, device), whole)
-        )
+
+        def part(device: int) -> Run:
+            own = jax.tree.map(lambda a: self.shares.sites.split(a, device), run.sweep.weights)
+            return dataclasses.replace(run, sweep=own)
+
+        stack, mesh = self._split(run.memories, part), self.mesh
         kernels = stacks.copied(mesh, self._scores.kernels)
         sweep = stacks.spread(relay.Relay.of, mesh, donate=(2,))(kernels, self.data, stack.sweep)
         for piece in self._pieces(run):
@@ -155,7 +162,8 @@ class ShardedRows(_OnMesh):
     def whole(self, run: Run) -> Run:
         """Collects the weights and the working sets."""
         weights = jax.tree.map(self.shares.sites.join, stacks.gathered(run.sweep.weights))
-        return self._joined(run, SiteWeights(weights))
+        shared, seen = stacks.one_copy((run.shared, run.seen))
+        return Run(SiteWeights(weights), shared, seen, self._joined(run.memories))
 
     @property
     def _scores(self) -> KernelScores:
@@ -188,14 +196,22 @@ class MixedWeights(_OnMesh):
         """How many blocks are visited at a time."""
         return self.mesh.size
 
+    def stride(self, number: int) -> int:
+        """Returns how many blocks there are between two mixings: a few for each device at least."""
+        return max(-(-self.shares.blocks // mixing.rounds(number)), 2 * self.mesh.size)
+
     def begin(self) -> Run:
         """Returns the whole run before its first epoch."""
-        return epoch.begin(self.trainer, self.start, self.shares.whole)
+        run = epoch.begin(self.trainer, self.start, self.shares.whole)
+        scores = run.sweep.scores
+        at_rest = jnp.zeros_like(scores.weights.current), jnp.zeros_like(run.shared.current)
+        return dataclasses.replace(run, sweep=mixing.MovingSweep(scores, at_rest))
 
     def placed(self, run: Run) -> _Mixing:
         """Copies the weights, and deals the working sets out."""
-        stack = self._split(_multiplied(run, self.mesh.size), lambda _: run.sweep)
-        return stack, stacks.copied(self.mesh, mixing.agreed(run))
+        memories = mixing.with_multipliers_times(run.memories, self.mesh.size)
+        stack = self._split(memories, functools.partial(mixing.part, run))
+        return stack, stacks.copied(self.mesh, mixing.agreed(run, run.sweep.velocities))
 
     def learn(self, run: _Mixing, order: Order, first: int, stop: int) -> tuple[_Mixing, Info]:
         """Lets each device learn from its own among some blocks."""
@@ -212,15 +228,14 @@ class MixedWeights(_OnMesh):
         return (stack, run[1]), objective
 
     def whole(self, run: _Mixing) -> Run:
-        """Collects the working sets."""
-        joined = self._joined(run[0], stacks.one_copy(run[0].sweep))
-        return _multiplied(joined, 1 / self.mesh.size)
+        """Adds up the devices' averages, and collects the working sets."""
+        stack, (currents, velocities) = run[0], stacks.one_copy(run[1])
+        *lags, seen = stacks.one_copy(stacks.spread(mixing.totals, self.mesh)(stack))
+        sites, shared = map(Weights, currents, lags)
+        scores = dataclasses.replace(self.start.scores, weights=sites)  # type: ignore[type-var]
+        memories = mixing.with_multipliers_times(self._joined(stack.memories), 1 / self.mesh.size)
+        return Run(mixing.MovingSweep(scores, velocities), shared, seen, memories)  # type: ignore[arg-type]
 
     def _datasets(self) -> list[Dataset]:
         factor = self.mesh.size if self.trainer.is_svm else 1
         return [mixing.magnified(data, factor) for data in self.shares.datasets()]
-
-
-def _multiplied(run: Run, factor: float) -> Run:
-    memories = run.memories and mixing.with_multipliers_times(run.memories, factor)
-    return dataclasses.replace(run, memories=memories)

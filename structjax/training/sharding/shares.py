@@ -63,6 +63,11 @@ class Shares:
             Deal(sites, room, len(data.inputs)),
         )
 
+    @property
+    def blocks(self) -> int:
+        """How many blocks are not empty on every device."""
+        return int(np.count_nonzero(np.diff(self.whole.firsts)))
+
     def datasets(self) -> list[Dataset]:
         """Returns each device's data, in which an example's slot is its place there."""
         whole, x = self.whole, self.whole.inputs.to_host(len(self.whole.inputs))

@@ -67,31 +67,41 @@ def all_agree(mesh: Mesh, text: str) -> bool:
 
 
 @functools.cache
-def spread(function: Callable[..., Any], mesh: Mesh, donate: tuple[int, ...] = ()) -> Any:
-    """Returns a function from stacks to stacks, in which each device calls `function` on its own."""
-    return loops.host_jit(mapped(function, mesh), donate_argnums=donate)
-
-
-def mapped(function: Callable[..., Any], mesh: Mesh) -> Callable[..., Any]:
-    """As `spread`, but not yet compiled."""
+def spread(
+    function: Callable[..., Any], mesh: Mesh, donate: tuple[int, ...] = (), **static: Any
+) -> Any:
+    """Returns a function from stacks to stacks: each device calls `function` on its own entries."""
 
     def own(*stacks: Any) -> Any:
-        result = function(*jax.tree.map(lambda leaf: leaf[0], stacks))
+        result = function(*jax.tree.map(lambda leaf: leaf[0], stacks), **static)
         return jax.tree.map(lambda leaf: leaf[None], result)
 
     # The check would ask every loop, users' included, to mark the zeros it starts from as varying.
     spec = PartitionSpec(AXIS)
-    return jax.shard_map(own, mesh=mesh, in_specs=spec, out_specs=spec, check_vma=False)
+    sharded = jax.shard_map(own, mesh=mesh, in_specs=spec, out_specs=spec, check_vma=False)
+    return loops.host_jit(sharded, donate_argnums=donate)
 
 
 def each_piece(
-    function: Callable[..., Array], common: Any, pieces: Iterable[tuple[Any, ...]], mesh: Mesh
-) -> Iterator[np.ndarray]:
-    """Yields `function(common, *piece)` for each of some like pieces, a piece to a device."""
-    common, pieces = copied(mesh, common), iter(pieces)
-    while some := list(itertools.islice(pieces, mesh.size)):
-        stack = stacked(mesh, some + some[-1:] * (mesh.size - len(some)))
-        yield from gathered(spread(function, mesh)(common, *stack))[: len(some)]
+    function: Callable[..., Array],
+    common: Any,
+    pieces: Iterable[tuple[Any, ...]],
+    mesh: Mesh | None,
+    **static: Any,
+) -> Iterator[Any]:
+    """Yields `function(common, *piece, **static)` for some like pieces, a piece to a device."""
+    if (line := flat(mesh)) is None:
+        yield from (_alone(function, **static)(common, *piece) for piece in pieces)
+        return
+    common, pieces, each = copied(line, common), iter(pieces), spread(function, line, **static)
+    while some := list(itertools.islice(pieces, line.size)):
+        stack = stacked(line, some + some[-1:] * (line.size - len(some)))
+        yield from gathered(each(common, *stack))[: len(some)]
+
+
+@functools.cache
+def _alone(function: Callable[..., Array], **static: Any) -> Any:
+    return loops.host_jit(functools.partial(function, **static))
 
 
 def broadcast(tree: _Tree, is_source: Scalar) -> _Tree:
