@@ -25,14 +25,17 @@ def run(arguments: argparse.Namespace) -> None:
     shared.start_jax()
     model = model_file.load(arguments.model)
     expected = model.task.expected(model.schema)
+    batches = files.stream(arguments.data, shared.reading(arguments), say, expected, gold=False)
+
+    def written(batch: files.Batch) -> bytes:
+        with shared.naming(arguments.data):
+            scored = model.score(batch.examples.inputs, notice=say)
+            predictions = _predictions(scored, count, arguments.confidence)
+        return batch.written(predictions).encode("utf-8", "backslashreplace")
+
     with _opened(arguments.output) as output:
-        for batch in files.stream(
-            arguments.data, shared.reading(arguments), say, expected, gold=False
-        ):
-            with shared.naming(arguments.data):
-                scored = model.score(batch.examples.inputs, notice=say)
-                predictions = _predictions(scored, count, arguments.confidence)
-            output.write(batch.written(predictions).encode("utf-8", "backslashreplace"))
+        for text in shared.overlapped(written, batches):
+            output.write(text)
 
 
 def _predictions(scored: Scored, count: int, confidence: bool) -> Predictions:

@@ -8,6 +8,8 @@ def checked_sequences(sequences: Any, name: str, lengths: Any = None) -> list[Se
     """Returns `sequences` as a list, or raises and names the first that is wrong."""
     sequences = list(sequences)
     for index, sequence in enumerate(sequences):
+        if type(sequence) is list:  # Checking abstract classes takes ten times as long.
+            continue
         if isinstance(sequence, str | bytes | Mapping) or not isinstance(sequence, Sized):
             raise TypeError(
                 f"{name} must be a list of sequences, each a list with an item for each token, "

@@ -93,11 +93,15 @@ class Scaling:
             if self.unit_rows:
                 lengths = np.sqrt(squared_norms(x))
                 factors = (factors / np.where(lengths > 0, lengths, 1)).repeat(np.diff(x.indptr))
-            x = _with_values(x, (x.data * factors).astype(dtype, copy=False))
+            values = (x.data * factors).astype(dtype, copy=False)
+        columns, pointers = x.indices, x.indptr
         if self.bias:
-            ones = scipy.sparse.csr_array(np.full((x.shape[0], 1), self.bias, dtype))
-            x = scipy.sparse.hstack([ones, x], "csr")
-        x = scipy.sparse.csr_array((x.data, x.indices, x.indptr), (x.shape[0], self.width))
+            values, columns = (
+                np.insert(values, pointers[:-1], self.bias),
+                np.insert(columns + 1, pointers[:-1], 0),
+            )
+            pointers = pointers + np.arange(len(pointers), dtype=pointers.dtype)
+        x = scipy.sparse.csr_array((values, columns, pointers), (x.shape[0], self.width))
         return x if x.has_sorted_indices else x.sorted_indices()
 
     @functools.cached_property
@@ -106,12 +110,8 @@ class Scaling:
 
     def _selected(self, x: Matrix) -> Matrix:
         """Returns the columns in use, without ever allocating by the width of a sparse `x`."""
-        if (
-            self.dense
-            and isinstance(x, np.ndarray)
-            and self.columns is None
-            and x.shape[1] == self.size
-        ):
+        is_whole = self.columns is None and x.shape[1] == self.size
+        if is_whole and self.dense == isinstance(x, np.ndarray):
             return x
         x = scipy.sparse.csr_array(x)
         places, known = x.indices, x.indices < self.size

@@ -161,10 +161,15 @@ def _to_scipy(x: Sparse) -> scipy.sparse.csr_array:
     return scipy.sparse.csr_array((values[row, column], (row, features)), shape=x.shape)
 
 
+def check_width(found: int, num_features: int) -> None:
+    """Raises unless inputs have as many features as a model."""
+    if found != num_features:
+        raise ValueError(f"x has {found} features, but the model has {num_features}")
+
+
 def check_like(rows: Rows, known: Rows | None, num_features: int) -> None:
     """Raises unless `rows` have a model's features, and are dense or sparse as `known` are."""
-    if rows.num_features != num_features:
-        raise ValueError(f"x has {rows.num_features} features, but the model has {num_features}")
+    check_width(rows.num_features, num_features)
     if known is not None and type(rows) is not type(known):
         kind = "sparse" if isinstance(known, SparseRows) else "dense"
         raise ValueError(f"x must be {kind}, as the model's support rows are")

@@ -27,9 +27,11 @@ def kept_dots(data: Dataset, megabytes: int) -> Shaped[Array, "kept sites block"
     count = min(blocks, megabytes * 2**20 // (sites * BLOCK * dtype.itemsize))
     if count < blocks / 8 or data.sizes[0] > BLOCK:  # Too few to repay their memory.
         return jnp.zeros((0, sites, BLOCK), dtype)
+    firsts, starts = np.asarray(data.firsts), np.asarray(data.starts)
+    used = starts[firsts[:-1][np.diff(firsts) > 0]][:count]  # Padding has no products.
     dots = _multiplier(data.inputs.to_host(sites))
     kept = jnp.zeros((count, sites, BLOCK), dtype)
-    for number, start in enumerate(np.asarray(data.starts)[np.asarray(data.firsts)[:count]]):
+    for number, start in enumerate(used):
         with np.errstate(over="ignore", invalid="ignore"):  # `fit` reports overflow.
             block = dots(np.minimum(start + np.arange(BLOCK), sites - 1)).astype(dtype)
         kept = _put(kept, number, block)

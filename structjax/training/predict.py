@@ -16,9 +16,10 @@ from jaxtyping import Array, Scalar
 
 from structjax import loops, shapes, xla
 from structjax.dataset import checked_lengths
-from structjax.features.inputs import HostMatrix, Rows, checked_matrix, matrix_rows
+from structjax.features.inputs import HostMatrix, Rows, check_width, checked_matrix, matrix_rows
 from structjax.parts import Parts
 from structjax.protocols import Scores, Structure
+from structjax.scorers.linear import LinearScores
 from structjax.training.state import State, check_complete
 from structjax.training.trainer import Trainer
 
@@ -63,22 +64,31 @@ def site_potentials(scores: Scores, x: HostMatrix, row_size: int = 1) -> np.ndar
 
     Sparse matrices whose rows have up to `row_size` entries share their compiled code.
     """
-    dense = isinstance(x, np.ndarray)
-    size, rows = x.shape[0], _piece(max(scores.width, x.shape[1] if dense else 1))
-    if not dense:
-        row_size = int(np.diff(x.indptr).max(initial=row_size))  # type: ignore[union-attr]
-    potentials = np.empty((size, scores.width), x.dtype)
-    for first in range(0, max(size, 1), rows):
-        piece = x if size <= rows else x[first : first + rows]
-        count = piece.shape[0]
-        found = _potentials(scores, matrix_rows(piece, rows=rows, row_size=row_size), count)
-        potentials[first : first + count] = np.asarray(found)[:count]
+    if type(scores) is LinearScores and not isinstance(x, np.ndarray):
+        # SciPy multiplies these in less time than it takes to pad them for the device.
+        check_width(x.shape[1], len(weights := np.asarray(scores.weights.current)))
+        potentials = x @ weights
+    else:
+        potentials = _in_pieces(scores, x, row_size)
     if not np.isfinite(potentials).all():
         bad = np.flatnonzero(~np.isfinite(potentials).all(axis=1))[0]
         raise FloatingPointError(
             f"the scores of x[{bad}] overflowed: normalize or scale it as the training inputs were"
         )
     return potentials
+
+
+def _in_pieces(scores: Scores, x: HostMatrix, row_size: int) -> np.ndarray:
+    size, rows = x.shape[0], _piece(max(scores.width, x.shape[1] * isinstance(x, np.ndarray)))
+    if not isinstance(x, np.ndarray):
+        row_size = int(np.diff(x.indptr).max(initial=row_size))
+    found = []
+    for first in range(0, max(size, 1), rows):
+        piece = matrix_rows(
+            x if size <= rows else x[first : first + rows], rows=rows, row_size=row_size
+        )
+        found.append(_potentials(scores, piece, min(rows, size - first)))
+    return np.concatenate(found)[:size]
 
 
 @loops.host_jit
