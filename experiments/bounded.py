@@ -23,7 +23,7 @@ from matplotlib.ticker import EngFormatter, SymmetricalLogLocator
 
 import structjax as sj
 from experiments import binary, reporting
-from experiments.benchmarks.chains import _Spanish
+from experiments.benchmarks.chains import Spanish
 from experiments.benchmarks.measuring import seconds
 from experiments.corpora import letters, mulan
 from structjax.scorers.hashed import HashedScores, hashed_scorer
@@ -67,7 +67,7 @@ def _label_vectors(name: str, *, width: float, C: float, miss_weight: float) -> 
 
 
 def _spanish() -> _Task:
-    corpus = _Spanish(binary.corpus_dir("conll2002"))
+    corpus = Spanish(binary.corpus_dir("conll2002"))
     x, y, lengths = corpus.train
     tokens = lengths[:_SENTENCES].sum()
     return _Task(
@@ -83,8 +83,7 @@ def _spanish() -> _Task:
 
 def _ocr() -> _Task:
     words = letters.read_words(binary.corpus_dir("ocr") / "letter.data.gz")
-    x = np.column_stack([words.x, np.ones(len(words.x), np.float32)])
-    words = words._replace(x=x / np.linalg.norm(x, axis=1, keepdims=True))
+    words = words.at_unit_length()
     train, test = words.where(words.folds != 0), words.where(words.folds == 0)
     scorer = sj.kernel_scorer(sj.polynomial(3, offset=0.0, scale=3.0))
     return _Task(

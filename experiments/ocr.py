@@ -64,8 +64,7 @@ def experiment(output_dir: pathlib.Path) -> binary.Results:
     words = letters.read_words(path)
     if (counts := (len(words.lengths), len(words.y))) != letters.COUNTS:
         print(f"{path} has {counts} words and letters, not {letters.COUNTS}.", file=sys.stderr)
-    x = np.column_stack([words.x, np.ones(len(words.x), np.float32)])
-    words = words._replace(x=x / np.linalg.norm(x, axis=1, keepdims=True))
+    words = words.at_unit_length()
     trains = (words.folds == 0) == (_TRAIN_FOLDS.value == "1")
     train, test = words.where(trains), words.where(~trains)
     results: binary.Results = {"error": {}, "settings": {}}

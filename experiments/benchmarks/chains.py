@@ -20,9 +20,7 @@ from experiments.baselines.crfsuite import Crfsuite
 from experiments.benchmarks.measuring import in_new_process, seconds
 from experiments.corpora.conll import read_columns
 
-_CASES = binary.choices_flag("cases", ("linear", "kernel", "long"))
-
-_TEMPLATES = (
+REFERENCE_TEMPLATES = (
     "bias",
     *(f"{function}[{offset}]" for function in ("lower", "shape") for offset in range(-2, 3)),
     *(f"{affix}{size}[0]" for affix in ("prefix", "suffix") for size in range(1, 5)),
@@ -31,10 +29,12 @@ _EPOCHS = 10
 _LONG = 100_000
 
 
-class _Spanish:
+class Spanish:
+    """The training and development sentences under the reference features."""
+
     def __init__(self, directory: pathlib.Path) -> None:
         train, dev = (read_columns(directory / name, keep=1) for name in ("esp.train", "esp.testa"))
-        features = sj.text_features(train.sentences, _TEMPLATES)
+        features = sj.text_features(train.sentences, REFERENCE_TEMPLATES)
         self.tags, self.gold = sj.tag_set(train.tags, scheme="none"), dev.tags
         x, lengths = features.transform(train.sentences)
         self.train, self.dev = (
@@ -42,13 +42,16 @@ class _Spanish:
             features.transform(dev.sentences),
         )
 
-    def trainer(self, *, kernel: bool = False) -> sj.Trainer:
+    def trainer(self, *, kernel: bool = False, hashed: bool = False) -> sj.Trainer:
+        """Returns the linear trainer, or that of degree 2 in the dual or hashed."""
         scorer: Any = sj.linear_scorer()
-        if kernel:
-            scorer = sj.kernel_scorer(sj.polynomial(2, scale=1 / (len(_TEMPLATES) + 1)))
+        if kernel or hashed:
+            degree_2 = sj.polynomial(2, scale=1 / (len(REFERENCE_TEMPLATES) + 1))
+            scorer = (sj.hashed_scorer if hashed else sj.kernel_scorer)(degree_2)
         return sj.trainer(sj.chain(len(self.tags)), scorer, sj.pa1())
 
     def span_f1(self, predicted: np.ndarray) -> float:
+        """Scores the development sentences' tags."""
         return sj.sequence_scores(self.gold, self.tags.decode(predicted, self.dev[1]))["span_f1"]
 
 
@@ -64,15 +67,17 @@ def _timed_fit(trainer: sj.Trainer, *data: Any) -> tuple[sj.State, dict[str, flo
     }
 
 
-def _structjax(directory: pathlib.Path, kernel: bool) -> dict[str, float]:
-    corpus = _Spanish(directory)
-    trainer = corpus.trainer(kernel=kernel)
+def fit_structjax(directory: pathlib.Path, model: str) -> dict[str, float]:
+    """Times and scores the "linear", "kernel" or "hashed" model."""
+    corpus = Spanish(directory)
+    trainer = corpus.trainer(kernel=model == "kernel", hashed=model == "hashed")
     state, times = _timed_fit(trainer, *corpus.train)
     return times | {"span_f1": corpus.span_f1(sj.predict(trainer, state, *corpus.dev))}
 
 
-def _crfsuite(directory: pathlib.Path, algorithm: str, iterations: int) -> dict[str, float]:
-    corpus = _Spanish(directory)
+def fit_crfsuite(directory: pathlib.Path, algorithm: str, iterations: int) -> dict[str, float]:
+    """Times and scores one of CRFsuite's algorithms."""
+    corpus = Spanish(directory)
     model = Crfsuite(*corpus.train, algorithm, {"max_iterations": iterations})
     return {
         "seconds": model.train_seconds,
@@ -83,7 +88,7 @@ def _crfsuite(directory: pathlib.Path, algorithm: str, iterations: int) -> dict[
 
 def _long(directory: pathlib.Path) -> dict[str, float]:
     """Times the corpus, its first tokens as one sequence, and both together."""
-    corpus = _Spanish(directory)
+    corpus = Spanish(directory)
     trainer, (x, y, lengths) = corpus.trainer(), corpus.train
     alone = x[:_LONG], y[:_LONG], [len(y[:_LONG])]
     both = scipy.sparse.vstack([x, alone[0]]), np.append(y, alone[1]), np.append(lengths, alone[2])
@@ -107,8 +112,8 @@ def experiment(output_dir: pathlib.Path) -> binary.Results:
         ("kernel", "seconds", "Ten degree-2 epochs, with compilation", ("lbfgs", 100)),
     ):
         if name in _CASES.value:
-            ours = in_new_process(_structjax, directory, name == "kernel")
-            theirs = in_new_process(_crfsuite, directory, *peer)
+            ours = in_new_process(fit_structjax, directory, name)
+            theirs = in_new_process(fit_crfsuite, directory, *peer)
             results[name] = {"structjax": ours, "crfsuite": theirs}
             rows = [
                 [
@@ -143,4 +148,7 @@ def experiment(output_dir: pathlib.Path) -> binary.Results:
 
 
 if __name__ == "__main__":
+    _CASES = binary.choices_flag(
+        "cases", ("linear", "kernel", "long")
+    )  # Other binaries import this.
     binary.run("benchmarks/chains", experiment)

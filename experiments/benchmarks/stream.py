@@ -18,7 +18,7 @@ from absl import flags
 
 import structjax as sj
 from experiments import binary, reporting
-from experiments.benchmarks.measuring import _with_peak, in_new_process
+from experiments.benchmarks.measuring import in_new_process, with_peak
 
 _EXAMPLES = flags.DEFINE_integer("examples", 1_000_000, "The length of the stream.", lower_bound=1)
 _BUDGET = flags.DEFINE_integer("budget", 128, "The support rows to keep.", lower_bound=1)
@@ -57,7 +57,7 @@ def _stream(budget: int | None, batches: int, limit: float) -> Any:
                 "state_mb": sum(a.nbytes for a in jax.tree.leaves(state)) / 1e6,
                 "label_error": float((sj.predict(trainer, state, x_test) != y_test).mean()),
             }
-            points.append(_with_peak(point.copy))
+            points.append(with_peak(point.copy))
         if spent > limit:
             break
     return {"points": points}

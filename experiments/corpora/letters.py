@@ -20,6 +20,11 @@ class Words(NamedTuple):
     lengths: np.ndarray  # [words]
     folds: np.ndarray  # [words]
 
+    def at_unit_length(self) -> "Words":
+        """Returns the words with a bias after each letter's pixels, and rows of unit length."""
+        x = np.column_stack([self.x, np.ones(len(self.x), np.float32)])
+        return self._replace(x=x / np.linalg.norm(x, axis=1, keepdims=True))
+
     def where(self, chosen: np.ndarray) -> "Words":
         """Returns the words that a boolean vector chooses."""
         letters = np.repeat(chosen, self.lengths)

@@ -16,6 +16,7 @@ from structjax.training.fit import SVM_EPOCHS
 
 _DENSE_SHARE, _FEW_COLUMNS, _MOST_DENSE_CELLS = 0.1, 300, 2**28
 _SAMPLE = 20_000  # Rows from which scales are estimated.
+_WORK = 3.6e9  # Weights looked up in a linear run, where that makes from 10 to 30 passes.
 _MANY_SITES, _BUDGET = 100_000, 2000  # Past the first, the default kernel gets the second.
 # The mean of a normalised kernel's diagonal, which weighs the inputs against the shared parts.
 _DIAGONALS = {"labels": 1.0, "sequence": 4.0, "tree": 16.0}
@@ -114,4 +115,4 @@ def _epochs(task: Task, kernel: object, sites: Sites) -> int:
     """Returns more passes for fewer sites, and fewer for a kernel, whose passes cost more."""
     if kernel != "linear":
         return 15 if sites.x.shape[0] <= _SAMPLE else 10
-    return 10 if task.name == "tree" else 30 if sites.x.shape[0] <= _MANY_SITES else 20
+    return int(np.clip(_WORK / (1 + sites.x.size * len(task.column_names)), 10, 30))

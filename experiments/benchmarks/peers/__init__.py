@@ -1,0 +1,1 @@
+"""The comparisons of speed and memory with other tools."""

@@ -1,0 +1,111 @@
+"""Spanish named entities, beside CRFsuite."""
+
+import pathlib
+import statistics
+import tempfile
+from collections.abc import Iterator
+from typing import Any
+
+import structjax as sj
+from experiments.benchmarks import chains
+from experiments.benchmarks.measuring import command, in_new_process, seconds
+from experiments.benchmarks.peers.comparison import (
+    Comparison,
+    Found,
+    cold_then_warm,
+    in_processes,
+    timed_by,
+)
+from experiments.corpora.conll import read_columns
+
+_PEER = "experiments.baselines.crfsuite_command"
+_COPIES = 8  # Of the training file: 2.1 million tokens.
+
+
+def epoch(directory: pathlib.Path) -> Iterator[Comparison]:
+    """One compiled linear epoch. Its cold time is that of all ten."""
+    ours = in_new_process(chains.fit_structjax, directory, "linear")
+    theirs = in_new_process(chains.fit_crfsuite, directory, "pa", 10)
+    sides = (
+        timed_by("epoch_seconds", side, "span_f1", 100)
+        for side in (ours | {"cold_seconds": ours["seconds"]}, theirs)
+    )
+    yield Comparison("one linear epoch on Spanish, compiled", "CRFsuite's PA", *sides)
+
+
+def degree_2(directory: pathlib.Path) -> Iterator[Comparison]:
+    """Ten epochs in the hashed expansion."""
+    ours = in_processes(chains.fit_structjax, directory, "hashed")
+    theirs = in_new_process(chains.fit_crfsuite, directory, "lbfgs", 100)
+    sides = (timed_by("seconds", side, "span_f1", 100) for side in (ours, theirs))
+    yield Comparison("degree 2 on Spanish, expanded, ten epochs", "CRFsuite's L-BFGS", *sides)
+
+
+def commands(directory: pathlib.Path) -> Iterator[Comparison]:
+    """Whole processes, from a file to a model and from a file to a file."""
+    train, dev = directory / "esp.train", directory / "esp.testa"
+    with tempfile.TemporaryDirectory() as name:
+        ours, theirs, long, output = (pathlib.Path(name, n) for n in ("a", "b", "long", "output"))
+        long.write_bytes((train.read_bytes() + b"\n") * _COPIES)
+        lines = {
+            "train": (
+                (
+                    "structjax",
+                    "train",
+                    "--data",
+                    train,
+                    "--model",
+                    ours,
+                    "--kernel=linear",
+                    "--epochs=10",
+                ),
+                (_PEER, "train", train, theirs),
+            ),
+            "predict": (
+                ("structjax", "predict", "--data", long, "--model", ours),
+                (_PEER, "predict", long, theirs),
+            ),
+        }
+        scores = None
+        for work, (mine, peers) in zip(
+            ("`train --kernel=linear --epochs=10`", "`predict` on 2.1 million tokens"),
+            lines.values(),
+            strict=True,
+        ):
+            found = cold_then_warm(lambda words=mine: command(*words)), command(*peers)  # type: ignore[misc]
+            scores = scores or [
+                _span_f1(dev, output, "structjax", "predict", "--data", dev, "--model", ours),
+                _span_f1(dev, output, _PEER, "predict", dev, theirs),
+            ]
+            sides = (side | {"score": score} for side, score in zip(found, scores, strict=True))
+            yield Comparison(f"{work}, whole process", "python-crfsuite", *sides)
+        yield Comparison(
+            "one sentence from Python, median",
+            "python-crfsuite",
+            in_new_process(_sentences, dev, ours, False),
+            in_new_process(_sentences, dev, theirs, True),
+        )
+
+
+def _span_f1(gold: pathlib.Path, output: pathlib.Path, *words: Any) -> float:
+    command(*words, output=output)
+    return (
+        100 * sj.sequence_scores(*(read_columns(p, keep=1).tags for p in (gold, output)))["span_f1"]
+    )
+
+
+def _sentences(data: pathlib.Path, model: pathlib.Path, is_peer: bool) -> Found:
+    import pycrfsuite
+
+    from experiments.baselines.crfsuite_command import features
+
+    if is_peer:
+        (tagger := pycrfsuite.Tagger()).open(str(model))
+
+    tag = (
+        (lambda s: tagger.tag(features([w for w, _ in s])))
+        if is_peer
+        else sj.load(model).predict_single
+    )
+    times = [seconds(lambda s=s: tag(s)) for s in read_columns(data, keep=2).sentences]  # type: ignore[misc]
+    return {"seconds": statistics.median(times), "cold_seconds": times[0]}
