@@ -16,8 +16,10 @@ from .estimators.sequences import SequenceTagger as SequenceTagger
 from .estimators.trees import TreeParser as TreeParser
 from .features.inputs import Sparse as Sparse
 from .features.inputs import sparse as sparse
+from .inference.chart import binary_rules as binary_rules
 from .inference.cky import cky as cky
 from .inference.cky import nbest_trees as nbest_trees
+from .inference.cky import tree_log_partition as tree_log_partition
 from .inference.cky import tree_marginals as tree_marginals
 from .inference.viterbi import best_other_path as best_other_path
 from .inference.viterbi import log_partition as log_partition

@@ -19,7 +19,7 @@ from structjax.training.fit import fit
 from structjax.training.predict import predict
 from structjax.training.trainer import trainer
 
-_TRIALS, _PADDING = 24, 3
+_TRIALS, _PADDING = 256, 3  # XLA compiles a large batch differently from a small one.
 _EXAMPLES, _FEATURES, _EPOCHS = 8, 64, 12
 
 

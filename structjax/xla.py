@@ -14,8 +14,18 @@ _TINY_PRODUCT = 4095  # Up to this many terms, calling a library costs more than
 def matmul(a: Array | np.ndarray, b: Array | np.ndarray) -> Array:
     """Returns `a @ b` at full precision, which a GPU would otherwise not give float32."""
     if a.size * b.shape[1] <= _TINY_PRODUCT:
-        return (jnp.asarray(a)[:, :, None] * b).sum(axis=1)
+        return sums(jnp.asarray(a)[:, :, None] * b)
     return jnp.matmul(a, b, precision=lax.Precision.HIGHEST)
+
+
+def sums(terms: Array) -> Array:
+    """Returns `terms.sum(axis=1)`, for a result that is broadcast next.
+
+    On a CPU, jaxlib 0.10.2 fuses a large sum with a later broadcast and gets wrong numbers. A
+    barrier does not keep them apart, but a selection does.
+    """
+    total = terms.sum(axis=1)
+    return jnp.where(total == total, total, jnp.nan)
 
 
 def take(array: Array, index: ArrayLike, *, axis: int = 0) -> Array:

@@ -25,9 +25,11 @@ def trees():
 
 CASES = {
     "label_vector": lambda: (sj.label_vector(3, cost=COST), product(2, 3)),
+    "nine_labels": lambda: (sj.label_vector(9), product(2, 9)),
     "independent": lambda: (sj.label_vector(3, order=1, cost=COST), product(2, 3)),
     "one_label": lambda: (one_label(3, cost=COST), np.eye(3, dtype=np.int32)),
     "chain": lambda: (sj.chain(3, cost=COST), product(3, 3)),
+    "nine_tags": lambda: (sj.chain(9), product(9, 2)),
     "second_order": lambda: (sj.chain(2, order=2), product(2, 4)),
     "tree": trees,
     "multiclass": lambda: (

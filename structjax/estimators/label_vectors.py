@@ -8,7 +8,12 @@ import scipy.sparse
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
+from sklearn.utils.validation import (
+    check_array,
+    check_consistent_length,
+    check_is_fitted,
+    column_or_1d,
+)
 
 from structjax.encoders import frames
 from structjax.estimators.base import Estimator
@@ -39,6 +44,15 @@ class LabelVectorClassifier(ClassifierMixin, Estimator):
     def predict_proba(self, X: Any) -> np.ndarray:
         """Returns `predict_marginals(X)`, under the name that scikit-learn's tools call."""
         return self.predict_marginals(X)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Returns the share of rows whose labels are all right."""
+        check_is_fitted(self)
+        inputs, gold, _ = self._labelled(self.model_, X, y)
+        predicted = self.model_.score(inputs).best()
+        check_consistent_length(gold, predicted, sample_weight)
+        right = (gold[:, : predicted.shape[1]] == predicted).all(axis=1)
+        return float(np.average(right, weights=sample_weight))
 
     @property
     def classes_(self) -> np.ndarray:

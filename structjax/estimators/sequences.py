@@ -23,7 +23,7 @@ class SequenceTagger(Estimator):
     `random_state` for its `seed`.
 
     >>> X, y = [["Ana", "left", "Lima"], ["in", "Lima"]], [["B-PER", "O", "B-LOC"], ["O", "B-LOC"]]
-    >>> SequenceTagger().fit(X, y).predict_spans(["Ana left."])
+    >>> SequenceTagger().fit(X, y).predict_spans(["Ana left"])
     [[{'start': 0, 'end': 3, 'label': 'PER', 'text': 'Ana'}]]
     """
 

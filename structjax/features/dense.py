@@ -24,7 +24,7 @@ class DenseRows:
     @staticmethod
     def of(values: Float[Array, "rows features"]) -> "DenseRows":
         """Wraps a matrix."""
-        return DenseRows(values, (values * values).sum(axis=1))
+        return DenseRows(values, xla.sums(values * values))
 
     def __len__(self) -> int:
         return len(self.values)

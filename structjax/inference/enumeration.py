@@ -40,7 +40,7 @@ def enumerate_best(
     (first, second, *_), scores = _halves(monomials), all_scores(monomials, weights)
 
     def price(half: np.ndarray, prices: Array) -> Array:
-        return jnp.where(half, prices[:, 1], prices[:, 0]).sum(axis=1)
+        return xla.sums(jnp.where(half, prices[:, 1], prices[:, 0]))
 
     split = first.shape[1]
     scores += bonus(price(first, prices[:split])[:, None] + price(second, prices[split:]))
@@ -59,7 +59,7 @@ def all_scores(
     _, _, first_values, second_values, columns, crossing = _halves(monomials)
     table = jnp.append(weights, 0)[columns]
     mixed = xla.matmul(xla.matmul(first_values, table[:, :crossing]), second_values[:, :crossing].T)
-    return mixed + (second_values[:, crossing:] * table[0, crossing:]).sum(axis=1)
+    return mixed + xla.sums(second_values[:, crossing:] * table[0, crossing:])
 
 
 def labels_at(monomials: Monomials, row: Array, column: Array) -> Int[Array, "*places labels"]:

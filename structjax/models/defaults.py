@@ -108,11 +108,11 @@ def _C(task: Task, outputs: Any, kernel: object, is_svm: bool) -> float:
         return 1.0
     # A step moves all labels and pairs that are on. Where they are many, it must be shorter.
     on = outputs.sum(axis=1)
-    return 0.7 / max(1.0, float(np.mean(on * (on + 1) / 2)))
+    return 1 / max(1.0, float(np.mean(on * (on + 1) / 2)))
 
 
 def _epochs(task: Task, kernel: object, sites: Sites) -> int:
     """Returns more passes for fewer sites, and fewer for a kernel, whose passes cost more."""
     if kernel != "linear":
-        return 15 if sites.x.shape[0] <= _SAMPLE else 10
+        return 10
     return int(np.clip(_WORK / (1 + sites.x.size * len(task.column_names)), 10, 30))
