@@ -121,3 +121,13 @@ def test_any_bytes_give_a_model_or_an_error_that_names_the_file(run, folder, dat
     status, _, messages = run("train", "--data=any", "--model=m", "--epochs=1")
     last = messages.splitlines()[-1]
     assert last.startswith("Wrote m" if status == 0 else "structjax: any")
+
+
+def test_a_table_of_many_batches_comes_back_whole_and_in_order(run, folder):
+    x, y = samples.table(20_000, seed=2)
+    (folder / "long.csv").write_text(text := samples.csv_text(x, y))
+    run("train", "--data=table.csv", "--model=m")
+    lines = run("predict", "--data=long.csv", "--model=m")[1].splitlines()
+    assert [line.rsplit(",", 3)[0] for line in lines] == text.splitlines()
+    predicted = np.array([line.split(",")[-3:] for line in lines[1:]], int)
+    np.testing.assert_array_equal(predicted, sj.load("m").predict(x))

@@ -108,3 +108,20 @@ def test_span_f1_equals_seqevals(seed, prefixes):
 def test_bad_tags_are_named(call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call()
+
+
+@pytest.mark.parametrize("ends", [True, False])
+@pytest.mark.parametrize("name", list(spans.PREFIXES))
+def test_any_numbers_decode_as_reading_and_writing_their_spans_would(name, ends):
+    scheme, rng = spans.Scheme(name), np.random.default_rng(0)
+    tags = sj.tag_set([scheme.write([(1, 2, "A"), (2, 5, "B")], 5)], scheme=name, ends=ends)
+    lengths = rng.integers(6, size=200)
+    numbers = rng.integers(len(tags), size=lengths.sum())
+    learned = [[tags.tags[n] for n in part] for part in np.split(numbers, lengths.cumsum()[:-1])]
+    expected = [scheme.write(spans.read_spans(sequence), len(sequence)) for sequence in learned]
+    assert tags.decode(numbers, lengths) == expected
+    # Sure marginals of valid sequences are sure of the same tags.
+    sure = tags.written_marginals(np.eye(len(tags))[tags.encode(expected)], lengths)
+    np.testing.assert_allclose(
+        sure, np.concatenate(expected)[:, None] == np.array(tags.written_tags)
+    )

@@ -83,3 +83,13 @@ def test_default_templates_use_every_column_and_respect_the_window():
 def test_bad_input_is_named(sentences, templates, message):
     with pytest.raises((ValueError, TypeError), match=message):
         sj.text_features(sentences, templates)
+
+
+def test_features_have_names_and_new_ones_follow_the_old():
+    old = sj.text_features([["Ana", "came"]], ["lower[-1] & shape[0] & text[1]", "bias"])
+    new = old.extended([["Eva", "came"], ["Ana", "came"]])
+    names = [new.name(feature).rpartition("]=")[2] for feature in range(new.num_features)]
+    assert sorted(names[:3]) == ["<start>|Xx|came", "ana|x|<end>", "bias"]
+    assert names[3:] == ["eva|x|<end>"]
+    first, second = (features.transform([["Ana", "came"]])[0].toarray() for features in (old, new))
+    np.testing.assert_array_equal(first, second[:, :3])

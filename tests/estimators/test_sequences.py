@@ -147,3 +147,9 @@ def test_development_data_pick_the_epoch_and_a_temperature_that_fits_their_noise
 def test_bad_input_is_named(x, y, message):
     with pytest.raises((TypeError, ValueError), match=message):
         SequenceTagger().fit(x, y)
+
+
+def test_a_job_that_would_not_fit_says_how_much_it_needs_and_what_to_change():
+    x, y = [["a"]] * 100_000, [[i % 2000] for i in range(100_000)]
+    with pytest.raises(MemoryError, match=r"needs about [\d.]+ GB.*learner=pa1"):
+        SequenceTagger(learner="svm_l1").fit(x, y)

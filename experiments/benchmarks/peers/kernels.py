@@ -19,7 +19,7 @@ from structjax.metrics import f1
 
 _KINDS = ("agreement_2", "disagreement_2", "link_23")  # Each stands for three of the nine labels.
 _ROWS, _FEATURES, _LABELS = 16_384, 256, 8
-_OCR_EPOCHS, _MRDA_TEST = 10, 3000
+_OCR_EPOCHS, _MRDA_TEST = 3, 3000  # Three epochs are already far more accurate than the peer.
 
 
 def ocr(directory: pathlib.Path) -> Iterator[Comparison]:
