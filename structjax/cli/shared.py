@@ -13,6 +13,7 @@ import platformdirs
 
 from structjax import archive
 from structjax.formats.files import Reading
+from structjax.formats.sources import listed
 
 if TYPE_CHECKING:
     from structjax.models.task import Task
@@ -56,11 +57,10 @@ def overlapped(function: Callable[[_Item], _Result], items: Iterable[_Item]) -> 
 
 def gold_outputs(task: "Task", outputs: Sequence[Any]) -> Any:
     """Returns a file's outputs in the form of the task. A file spells every label as a string."""
-    if task.name == "tree":
-        return outputs
+    if task.name != "sequence":
+        return task.matrix(outputs) if task.name == "labels" else outputs  # type: ignore[attr-defined]
     known = {str(label): label for label in task.labels}
-    outputs = [[known.get(name, name) for name in output] for output in outputs]
-    return task.matrix(outputs) if task.name == "labels" else outputs  # type: ignore[attr-defined]
+    return [[known.get(name, name) for name in output] for output in outputs]
 
 
 @contextlib.contextmanager
@@ -76,7 +76,7 @@ def naming(paths: Sequence[str]) -> Iterator[None]:
 
 def check_outputs(outputs: Sequence[str | None], inputs: Sequence[str]) -> None:
     """Raises unless each output can be written, and would overwrite no other file that is named."""
-    taken = set(map(os.path.realpath, inputs))
+    taken = set(map(os.path.realpath, listed(inputs)))
     for path in (path for path in outputs if path is not None):
         archive.check_writable(path)
         if (real := os.path.realpath(path)) in taken:

@@ -46,6 +46,12 @@ class TagSet:
     def extended(self, tags: Iterable[Hashable]) -> "TagSet":
         """Returns the set that has these tags too, in the same scheme."""
         seen = tuple(dict.fromkeys([*self.written_tags, *tags]))
+        if self.tags == (spans.OUTSIDE,) and spans.marks_spans(seen):  # No span had come yet.
+            prefixes = {spans.split_tag(tag)[0] for tag in seen}
+            name = (
+                "IOBES" if prefixes & {"E", "S"} else "BILOU" if prefixes & {"L", "U"} else "IOB2"
+            )
+            return _span_tags(seen, spans.Scheme(name, str(seen[1])[1:2] or "-"), self.learned_as)
         if self.scheme is None:
             return TagSet(seen, None)
         _check_fit(seen, self.scheme.name)
@@ -168,6 +174,11 @@ def tag_set(
     seen = tuple(dict.fromkeys(itertools.chain.from_iterable(sequences)))
     if not seen:
         raise ValueError("tags has no sequence with a token: there is nothing to train on")
+    for odd in (tag for tag in seen if tag is None or tag != tag):
+        index = next(
+            i for i, tags in enumerate(sequences) if any(t is None or t != t for t in tags)
+        )
+        raise ValueError(f"sequence {index} has {odd} where a tag is due")
     found = _chosen_scheme(sequences, seen, scheme)
     if found is None:
         return TagSet(seen, None)

@@ -10,6 +10,7 @@ from structjax import shapes
 from structjax.encoders.tables import Matrix
 
 _OUTLIER = 8  # A sparse column whose values are this many times the usual ones is rescaled.
+_MEASURED = 2
 _ALIKE = 2  # Dense columns whose ranges are within this factor measure one kind of thing.
 
 
@@ -68,10 +69,15 @@ class Scaling:
         columns = np.append(self.columns, np.setdiff1d(_used_columns(x), self.columns))
         return dataclasses.replace(self, size=len(columns), columns=columns)
 
-    def balanced(self, x: Matrix) -> "Scaling":
-        """Returns the scaling that puts the columns of `x` on a like footing."""
+    def balanced(self, x: Matrix, measured: np.ndarray) -> "Scaling":
+        """Returns the scaling that puts the columns of `x` on a like footing.
+
+        Sparse columns that are `measured` are standardised as dense ones would be.
+        """
         x = self._selected(x)
-        scales, shifts = _dense_balance(x) if isinstance(x, np.ndarray) else _sparse_balance(x)
+        scales, shifts = (
+            _dense_balance(x) if isinstance(x, np.ndarray) else _sparse_balance(x, measured)
+        )
         return dataclasses.replace(self, scales=scales, shifts=shifts)
 
     def transform(self, x: Matrix, dtype: np.dtype) -> Matrix:
@@ -163,7 +169,7 @@ def _dense_balance(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         np.ptp(x, axis=0),
     )
     two_valued = ((x == x.min(axis=0)) | (x == x.max(axis=0))).all(axis=0)
-    units, others = np.where(two_valued, ranges / 2, spreads), ~two_valued
+    units, others = np.where(two_valued, ranges / 2**0.5, spreads), ~two_valued
     if others.sum() >= 16:
         relative = ranges / np.median(ranges[others])
         is_usual = others & (relative <= _ALIKE) & (relative >= 1 / _ALIKE)
@@ -174,7 +180,9 @@ def _dense_balance(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return scales, means * scales
 
 
-def _sparse_balance(x: scipy.sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
+def _sparse_balance(
+    x: scipy.sparse.csr_array, measured: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """Rescales only columns of unusual size, such as an age among words, and centres full ones."""
     if (x.data == 1).all():
         return np.zeros(0), np.zeros(0)
@@ -189,4 +197,10 @@ def _sparse_balance(x: scipy.sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
     spreads = np.sqrt(np.maximum(squares / x.shape[0] - means**2, 0))
     full = odd & (counts > x.shape[0] / 2) & (spreads > 1e-7 * sizes)
     scales = np.divide(usual, np.where(full, spreads, sizes), out=np.ones(len(odd)), where=odd)
-    return (scales, full * means * scales) if odd.any() else (np.zeros(0), np.zeros(0))
+    shifts = full * means * scales
+    if len(measured):  # Together they weigh no more than a few categories or texts.
+        share = min(1, _MEASURED / len(measured)) ** 0.5
+        scales[measured], shifts[measured] = (
+            share * a for a in _dense_balance(x[:, measured].toarray())
+        )
+    return (scales, shifts) if odd.any() or len(measured) else (np.zeros(0), np.zeros(0))

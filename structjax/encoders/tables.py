@@ -1,7 +1,9 @@
 """Turns a table's numbers, categories and free text into features."""
 
 import dataclasses
+import datetime
 import itertools
+import re
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
@@ -16,6 +18,8 @@ Matrix: TypeAlias = np.ndarray | scipy.sparse.csr_array
 
 _STEM = 5  # Letters. A word's start stands in for its stem, in any language.
 _SAMPLE = 2000
+_CATEGORIES = 50  # A column with more values than this may be text, however often they repeat.
+_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,6 +33,7 @@ class TableFeatures:
     number_names: tuple[str, ...]
     means: np.ndarray  # Stand in for missing numbers.
     flagged: np.ndarray  # The numeric columns that had any missing.
+    dates: tuple[str, ...]  # Columns of strings that count as numbers, after the others.
     categories: tuple[str, ...]
     texts: tuple[str, ...]
     strings: NamedFeatures
@@ -37,6 +42,8 @@ class TableFeatures:
     @staticmethod
     def of(table: Table, notice: Callable[[str], None]) -> "TableFeatures":
         """Returns the kinds and the means of a table's columns. `learn` adds its strings."""
+        dates = tuple(name for name, cells in table.strings.items() if _are_dates(cells))
+        plain, table = tuple(table.number_names), _with_dates(table, dates)
         rows, columns = _missing(table.numbers)
         gaps = np.bincount(columns, minlength=len(table.number_names))
         totals = _filled(table.numbers, np.zeros(len(gaps))).sum(axis=0, dtype=float)
@@ -48,7 +55,8 @@ class TableFeatures:
             )
         texts = tuple(name for name, cells in table.strings.items() if _is_text(cells))
         return TableFeatures(
-            number_names=tuple(table.number_names),
+            number_names=plain,
+            dates=dates,
             means=totals / np.maximum(len(table) - gaps, 1),
             flagged=flagged,
             categories=tuple(name for name in table.strings if name not in texts),
@@ -58,10 +66,16 @@ class TableFeatures:
         )
 
     @property
+    def string_names(self) -> tuple[str, ...]:
+        """The columns that it takes as strings."""
+        return self.dates + self.categories + self.texts
+
+    @property
     def names(self) -> list[str]:
         """A name for each feature."""
-        missing = (f"{self.number_names[column]} is missing" for column in self.flagged)
-        return [*self.number_names, *missing, *self.strings.names]
+        numbers = self.number_names + self.dates
+        missing = (f"{numbers[column]} is missing" for column in self.flagged)
+        return [*numbers, *missing, *self.strings.names]
 
     def learn(self, table: Table) -> tuple["TableFeatures", Matrix]:
         """Returns these features followed by the table's new ones, and its matrix."""
@@ -81,7 +95,7 @@ class TableFeatures:
 
     def _string_rows(self, table: Table) -> list[dict[str, object]]:
         known = {*table.number_names, *table.strings}
-        for name in (*self.number_names, *self.categories, *self.texts):
+        for name in self.number_names + self.string_names:
             if name not in known:
                 raise ValueError(f"the table has no column {name!r}, which the model needs")
         rows: list[dict[str, object]] = [{} for _ in range(len(table))]
@@ -94,10 +108,11 @@ class TableFeatures:
         return rows
 
     def _matrix(self, table: Table, found: scipy.sparse.csr_array) -> Matrix:
+        table, wanted = _with_dates(table, self.dates), self.number_names + self.dates
         numbers = table.numbers
-        if tuple(table.number_names) != self.number_names:
+        if tuple(table.number_names) != wanted:
             place = dict(zip(table.number_names, itertools.count()))
-            numbers = numbers[:, [place[name] for name in self.number_names]]
+            numbers = numbers[:, [place[name] for name in wanted]]
         parts = [_filled(numbers, self.means)]
         if len(self.flagged):
             rows, columns = _missing(numbers[:, self.flagged])
@@ -127,10 +142,44 @@ def _filled(numbers: Matrix, means: np.ndarray) -> Matrix:
     return scipy.sparse.csr_array((values, numbers.indices, numbers.indptr), numbers.shape)
 
 
+def _seconds(cell: str | None) -> float:
+    if not cell:
+        return np.nan
+    moment = datetime.datetime.fromisoformat(cell)
+    return moment.replace(tzinfo=moment.tzinfo or datetime.UTC).timestamp()
+
+
+def _are_dates(cells: Sequence[str | None]) -> bool:
+    try:
+        return any(cells) and all(_DATE.match(c) and _seconds(c) < np.inf for c in cells if c)
+    except ValueError:
+        return False
+
+
+def _with_dates(table: Table, dates: tuple[str, ...]) -> Table:
+    """Returns the table with these columns moved to its numbers."""
+    if not dates:
+        return table
+    seconds = np.empty((len(table), len(dates)))
+    for place, name in enumerate(dates):
+        try:
+            seconds[:, place] = list(map(_seconds, table.strings[name]))
+        except ValueError as error:
+            raise ValueError(
+                f"the column {name!r} must hold dates, as 2009-08-31: {error}"
+            ) from None
+    both = [table.numbers, seconds]
+    numbers = (
+        np.hstack(both) if isinstance(both[0], np.ndarray) else scipy.sparse.hstack(both, "csr")
+    )
+    strings = {name: cells for name, cells in table.strings.items() if name not in dates}
+    return Table(len(table), numbers, [*table.number_names, *dates], strings)
+
+
 def _is_text(cells: Sequence[str | None]) -> bool:
     sample = [cell for cell in cells[:: 1 + len(cells) // _SAMPLE] if cell]
-    words = sum(len(tokens.tokenize(cell)) for cell in sample) / max(1, len(sample))
-    return words >= 4 or (words >= 1.5 and len(set(sample)) > len(sample) / 5)
+    words = sum(cell[start].isalpha() for cell in sample for start, _ in tokens.tokenize(cell))
+    return words >= 1.5 * len(sample) and len(set(sample)) > min(len(sample) / 5, _CATEGORIES)
 
 
 def _grams(text: str) -> list[str]:

@@ -17,7 +17,7 @@ from sklearn.utils.validation import (
 
 from structjax.encoders import frames
 from structjax.estimators.base import Estimator
-from structjax.models.label_task import LabelTask
+from structjax.models.label_task import LabelTask, label_task
 from structjax.models.learning import Labelled
 from structjax.models.model import Model
 
@@ -72,7 +72,7 @@ class LabelVectorClassifier(ClassifierMixin, Estimator):
         """The columns of a table that the model reads."""
         check_is_fitted(self)
         table: Any = self._labels.features
-        return np.array(table.number_names + table.categories + table.texts, object)
+        return np.array(table.number_names + table.string_names, object)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -86,6 +86,9 @@ class LabelVectorClassifier(ClassifierMixin, Estimator):
 
     def _new_task(self, X: Any, y: Any, classes: Any) -> tuple[LabelTask, Labelled]:
         inputs, y = self._converted(X), self._target(X, y)
+        if listed := self._listed_labels(y):
+            task = label_task(*listed)
+            return task, Labelled(inputs, task.matrix(listed[1]))
         names = tuple(map(str, y.columns)) if frames.is_frame(y) else None
         if (y := _checked_target(y)).ndim == 2:
             task = LabelTask(names or tuple(range(y.shape[1])), dtype=y.dtype.name)
@@ -97,6 +100,8 @@ class LabelVectorClassifier(ClassifierMixin, Estimator):
     def _labelled(self, model: Model | None, X: Any, y: Any) -> Labelled:
         task: LabelTask = model.task  # type: ignore[assignment,union-attr]
         y = self._target(X, y)
+        if listed := self._listed_labels(y, task):
+            return Labelled(self._fitting(task, X), task.matrix(listed[1]))
         if frames.is_frame(y) and {*map(str, y.columns)} == {*task.labels}:
             y = y[sorted(y.columns, key=lambda name: task.labels.index(str(name)))]
         if (y := _checked_target(y)).ndim == 1:
@@ -146,6 +151,17 @@ class LabelVectorClassifier(ClassifierMixin, Estimator):
     def _label_names(self) -> list[str]:
         labels = self.labels or ()
         return labels.split(",") if isinstance(labels, str) else list(labels)
+
+    def _listed_labels(self, y: Any, task: LabelTask | None = None) -> Any:
+        """Reads label columns that list tags, as a file's may. Returns None for any others."""
+        if not self._label_names or not (frames.is_frame(y) or hasattr(y, "to_frame")):
+            return None
+        frame = frames.frame_of(y if frames.is_frame(y) else y.to_frame())
+        if all(np.isin(cells, (0, 1)).all() for cells in frame.columns.values()):
+            return None
+        columns, rows = frames.listed_labels(frame)
+        one_each = len(columns) == 1 and all(len(row) == 1 for row in rows)
+        return None if (task.is_classes if task else one_each) else (columns, rows)
 
     def _target(self, X: Any, y: Any) -> Any:
         if y is None and frames.is_frame(X) and (names := self._label_names):

@@ -6,7 +6,7 @@ from typing import Any
 from sklearn.utils import Tags
 
 from structjax.data.brackets import tree_scores
-from structjax.data.trees import Bracket
+from structjax.data.trees import TRACE, Bracket, checked_tokens
 from structjax.estimators.base import Estimator
 from structjax.models.learning import Labelled
 from structjax.models.model import Model
@@ -41,6 +41,11 @@ class TreeParser(Estimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.two_d_array, tags.target_tags.required = False, True
         return tags
+
+    def _inputs(self, X: Any) -> Any:
+        """Leaves out the traces that `nltk.Tree.pos` lists, as the trees do."""
+        sentences = checked_tokens(super()._inputs(X))
+        return [[token for token in sentence if token[1] != TRACE] for sentence in sentences]
 
     def _labelled(self, model: Model | None, X: Any, y: Any) -> Labelled:
         data = super()._labelled(model, X, y)

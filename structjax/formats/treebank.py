@@ -30,7 +30,7 @@ class Treebank(Reader[ParseTree]):
 
     def pieces(self, source: Source) -> Iterator[tuple[int, ParseTree]]:
         """Yields trees without their traces. A sentence's size is its number of spans."""
-        has_trees = self.request.gold or _head(source).startswith("(") and ")" in _head(source)
+        has_trees = self.request.gold or _START.match(_head(source))
         for place, tree in _bracketed(source) if has_trees else _tagged(source):
             if self.request.expected and len(tree.tokens) > span_sites.MAX_WORDS:
                 raise place.error(

@@ -8,10 +8,11 @@ import numpy as np
 
 from structjax import shapes
 from structjax.models.model import Scored
+from structjax.training import answers
 from structjax.training.predict import Potentials
 
 _LEAST_SITES, _MOST_SITES = 50, 6000
-_MOST_WORK = 2**25  # Sites times the choices that one has.
+_MOST_WORK = 2**26  # Sites times the choices that one has.
 _LONGEST = 64  # Longer sequences count by their start, so that one shape is compiled.
 _RANGE, _STEPS = 16.0, 8  # The search covers this factor around the potentials' own spread.
 
@@ -21,19 +22,12 @@ def temperature(scored: Scored, truth: np.ndarray) -> float | None:
 
     `truth` is `Task.truth` of their outputs. The result is None if they are too few.
     """
-    potentials, width = scored.potentials, scored.structure.layout.width
-    kept = np.minimum(potentials.lengths, _LONGEST)
+    potentials, kept = scored.potentials, np.minimum(scored.lengths, _LONGEST)
     if scored.task.name == "tree":  # A tree cannot be cut short.
-        kept = np.where(potentials.lengths <= 8 * _LONGEST, potentials.lengths, 0)
-    choices = len(potentials.shared) + (
-        2 ** min(len(scored.task.labels), 20)
-        if width > truth.shape[1] and not len(potentials.shared)
-        else width
-    )
+        kept = np.where(scored.lengths <= 8 * _LONGEST, scored.lengths, 0)
     examples = np.random.default_rng(0).permutation(np.flatnonzero(kept))
-    examples = examples[
-        kept[examples].cumsum() <= np.clip(_MOST_WORK // choices, 4 * _LEAST_SITES, _MOST_SITES)
-    ]
+    work = _choices(scored) * answers.padded_sizes(scored.structure, kept[examples])
+    examples = examples[(work.cumsum() <= _MOST_WORK) & (kept[examples].cumsum() <= _MOST_SITES)]
     sites = shapes.ranges(
         (potentials.lengths.cumsum() - potentials.lengths)[examples], kept[examples]
     )
@@ -48,6 +42,13 @@ def temperature(scored: Scored, truth: np.ndarray) -> float | None:
 
     centre = np.log(spread(sample) / 2)
     return float(np.exp(_golden_section(brier, centre - np.log(_RANGE), centre + np.log(_RANGE))))
+
+
+def _choices(scored: Scored) -> int:
+    """Returns how many alternatives the marginals weigh at one site."""
+    layout = scored.structure.layout
+    enumerated = layout.one_site and len(layout.groups) > 1 and scored.structure.exact
+    return 2 ** layout.groups[0] if enumerated else layout.width + layout.shared
 
 
 def spread(potentials: Potentials) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 
 from structjax.encoders import scaling
 from structjax.encoders.scaling import Scaling
-from structjax.encoders.tables import Matrix
+from structjax.encoders.tables import Matrix, TableFeatures
 from structjax.models.options import SVMS, Options
 from structjax.models.recipe import Recipe
 from structjax.models.task import Sites, Task
@@ -16,6 +16,7 @@ from structjax.training.fit import SVM_EPOCHS
 
 _DENSE_SHARE, _FEW_COLUMNS, _MOST_DENSE_CELLS = 0.1, 300, 2**28
 _SAMPLE = 20_000  # Rows from which scales are estimated.
+_CORRELATED = 0.2
 _WORK = 3.6e9  # Weights looked up in a linear run, where that makes from 10 to 30 passes.
 _MANY_SITES, _BUDGET = 100_000, 2000  # Past the first, the default kernel gets the second.
 # The mean of a normalised kernel's diagonal, which weighs the inputs against the shared parts.
@@ -26,10 +27,11 @@ _BIAS, _BANDWIDTH = 0.5, 1.2  # As shares of a row's length, and of the rows' sp
 def recipe(task: Task, sites: Sites, outputs: Any, options: Options) -> Recipe:
     """Returns the recipe that `options` leave to these training data."""
     x, is_svm, one_site = sites.x, options.learner in SVMS, task.name == "labels"
-    plain = _unscaled(task, x, options)
+    plain, measured = _unscaled(task, x, options), _measured(task, x)
     kernel, budget = options.kernel, options.budget
     if kernel == "auto":
         wanted = plain.dense or options.bandwidth is not None or budget is not None
+        wanted |= len(measured) > 0 and x.shape[0] <= _SAMPLE and not _text_tells(task, x, outputs)
         kernel = "rbf" if wanted else "linear"
         if wanted and budget is None and not is_svm and x.shape[0] > _MANY_SITES:
             budget = _BUDGET
@@ -44,7 +46,9 @@ def recipe(task: Task, sites: Sites, outputs: Any, options: Options) -> Recipe:
     sample = x[:: 1 + x.shape[0] // _SAMPLE]
     scaled = plain
     if normalize and task.kind != "columns":
-        scaled = dataclasses.replace(plain.balanced(x), unit_rows=one_site and not plain.dense)
+        scaled = dataclasses.replace(
+            plain.balanced(x, measured), unit_rows=one_site and not (plain.dense or len(measured))
+        )
     rows = scaled.transform(sample, np.dtype(float))
     size = (2 * window + 1) * float(scaling.squared_norms(rows).mean()) or 1.0
     factor, kernel_scale = 1.0, 1.0
@@ -85,6 +89,25 @@ def _unscaled(task: Task, x: Matrix, options: Options) -> Scaling:
     if getattr(getattr(task, "features", None), "texts", ()):
         dense = False
     return Scaling.of(x, dense=dense, compact=task.kind == "numbered" and not (dense and is_array))
+
+
+def _measured(task: Task, x: Matrix) -> np.ndarray:
+    """Returns a sparse table's numeric columns that most rows fill, and not just with 1."""
+    table = getattr(task, "features", None)
+    if not isinstance(table, TableFeatures) or isinstance(x, np.ndarray):
+        return np.zeros(0, int)
+    counts = np.bincount(x.indices[(x.data != 0) & (x.data != 1)], minlength=len(table.means))
+    return np.flatnonzero(counts[: len(table.means)] > x.shape[0] / 4)
+
+
+def _text_tells(task: Any, x: Any, y: np.ndarray) -> bool:
+    """Returns whether rows with like text have like labels. Numbers would drown that in an RBF."""
+    rarity, centred = task.features.rarity, y - y.mean(axis=0)
+    text = x[:, x.shape[1] - len(rarity) + np.flatnonzero(rarity)]
+    by_others = text @ (text.T @ centred) - scaling.squared_norms(text)[:, None] * centred
+    by_others -= by_others.mean(axis=0)
+    lengths = np.linalg.norm(by_others) * np.linalg.norm(centred)
+    return bool((by_others * centred).sum() > _CORRELATED * lengths + 1e-6)
 
 
 def _diagonal(kernel: object, squared_norm: float, options: Options) -> float:

@@ -99,7 +99,7 @@ class LabelTask:
         expected = Expected(self.name, self.kind, list(map(str, self.labels)), schema=schema)
         if not isinstance(table := self.features, TableFeatures):
             return expected
-        strings = table.categories + table.texts
+        strings = table.string_names
         return dataclasses.replace(expected, number_names=table.number_names, string_names=strings)
 
     def sites(self, inputs: Any) -> Sites:
@@ -153,7 +153,8 @@ class LabelTask:
 
     def matrix(self, rows: Iterable[Iterable[Hashable]]) -> np.ndarray:
         """Returns the outputs that have these labels on."""
-        rows = list(map(list, rows))
+        spelled = {str(label): label for label in self.labels}  # As a file has them.
+        rows = [[spelled.get(str(label), label) for label in row] for row in rows]
         names = dict.fromkeys(itertools.chain(self.labels, *rows))
         columns = dict(zip(names, itertools.count()))
         y = np.zeros((len(rows), len(columns)), np.int32)
@@ -176,6 +177,17 @@ class LabelTask:
         """Returns the matrix."""
         return y
 
+    def allows(self, y: np.ndarray) -> np.ndarray:
+        """Returns which outputs keep the rules that the structure's search does not know."""
+        allowed = y.any(axis=-1) | (not self.nonempty)
+        for first, stop in self.exclusive:
+            allowed &= y[..., first:stop].sum(axis=-1) == 1
+        return allowed
+
+    def spare(self, count: int) -> int:
+        """Returns how many more outputs to search, so that `count` of them are allowed."""
+        return 64 + 16 * count if self.exclusive and not self.is_classes else int(self.nonempty)
+
     def one_of_each(self, y: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
         """Returns `y` with exactly one label on in each exclusive run."""
         y = y.copy()
@@ -185,7 +197,12 @@ class LabelTask:
         return y
 
     def probabilities(self, marginals: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-        """Returns the marginals, which add up to 1 at least where some label must be on."""
+        """Returns the marginals, rescaled where some label, or exactly one, must be on."""
+        marginals = marginals.copy()
+        for first, stop in self.exclusive:
+            marginals[:, first:stop] /= (
+                marginals[:, first:stop].sum(axis=1, keepdims=True).clip(1e-30)
+            )
         if not self.nonempty:
             return marginals
         return marginals / marginals.sum(axis=1, keepdims=True).clip(1e-30, 1)
@@ -220,13 +237,13 @@ class LabelTask:
     @staticmethod
     def _table(features: TableFeatures, inputs: Any) -> Table:
         if isinstance(inputs, list):
-            names = features.number_names + features.categories + features.texts
+            names = features.number_names + features.string_names
             inputs = frames.Frame(frames.record_columns(_dicts(inputs), names), len(inputs))
         if isinstance(inputs, frames.Frame):
             return frames.table_like(inputs, features)
         if isinstance(inputs, Table):
             return inputs
-        if features.categories + features.texts or inputs.shape[1] != len(features.number_names):
+        if features.string_names or inputs.shape[1] != len(features.number_names):
             raise ValueError("the model was trained on named columns: give a data frame")
         return Table(inputs.shape[0], checked_matrix(inputs, raw=True), features.number_names, {})
 

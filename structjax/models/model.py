@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 import warnings
 from collections.abc import Mapping
 from typing import Any, cast
@@ -97,25 +98,28 @@ class Scored:
     def best(self) -> Any:
         """Returns the best output of each input."""
         y = best_outputs(self.structure, self.potentials)
-        if isinstance(self.task, LabelTask) and self.task.exclusive and not self.task.is_classes:
-            y = self.task.one_of_each(y, self.probabilities())
-        if isinstance(self.task, LabelTask) and self.task.nonempty:
-            empty = np.flatnonzero(~y.any(axis=1))
+        if isinstance(self.task, LabelTask) and len(rows := np.flatnonzero(~self.task.allows(y))):
             rest = Potentials(
-                self.potentials.sites[empty], self.potentials.shared, self.lengths[empty]
+                self.potentials.sites[rows], self.potentials.shared, self.lengths[rows]
             )
-            for row, pairs in zip(
-                empty, dataclasses.replace(self, potentials=rest).nbest(1), strict=True
-            ):
-                y[row] = pairs[0][0]
+            some = dataclasses.replace(self, potentials=rest)
+            for row, pairs in zip(rows, some.nbest(1), strict=True):
+                y[row] = pairs[0][0] if pairs else y[row]
+            if not self.task.allows(y).all():
+                y[rows] = self.task.one_of_each(y[rows], some.probabilities())
         return self.task.decode(y, self.lengths, self.inputs, self.notice)
 
     def nbest(self, count: int) -> list[list[tuple[Any, float]]]:
         """Returns up to `count` pairs of an output and its score for each input, best first."""
-        nonempty = isinstance(self.task, LabelTask) and self.task.nonempty
-        found = answers.nbest_outputs(self.structure, self.potentials, count + nonempty)
-        if isinstance(self.task, LabelTask):
-            return [[p for p in pairs if p[0].any() or not nonempty][:count] for pairs in found]
+        if isinstance(task := self.task, LabelTask):
+            found = answers.nbest_outputs(
+                self.structure, self.potentials, count + task.spare(count)
+            )
+            return [
+                list(itertools.islice((p for p in pairs if task.allows(p[0])), count))
+                for pairs in found
+            ]
+        found = answers.nbest_outputs(self.structure, self.potentials, count)
 
         def decoded(example: int, y: np.ndarray) -> Any:
             one = slice(example, example + 1)

@@ -63,6 +63,21 @@ class Options:
         return options
 
 
+def ignored(given: Options, kernel: Any, task: str) -> list[str]:
+    """Returns the options that were changed, but mean nothing to this kernel, task or cost."""
+    idle = {
+        "degree offset": kernel != "polynomial",
+        "bandwidth": kernel != "rbf",
+        "budget": kernel == "linear",
+        "order window scheme": task != "sequence",
+        "nonempty": task != "labels",
+        "miss_weight": given.cost in ("zero_one", "average"),
+        "C": given.learner in ("perceptron", "pa", "svm_hard"),
+    }
+    names = (name for names, is_idle in idle.items() if is_idle for name in names.split())
+    return [name for name in names if getattr(given, name) != getattr(Options(), name)]
+
+
 def checked_count(name: str, count: Any) -> int:
     """Returns how many best outputs are asked for, or raises."""
     if (count := _number(name, count, int, None)) > MAX_NBEST:

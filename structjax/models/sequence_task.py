@@ -154,6 +154,9 @@ class SequenceTask:
         scores = metrics.sequence_scores(gold, predicted)
         if self.tags.scheme is None and tuple(self.labels) != (spans.OUTSIDE,):
             scores.pop("span_f1", None)
+        elif "span_f1" not in scores:  # A stray gold tag counts as outside any span.
+            totals = np.sum([(0, 0, 0), *self.counts(gold, predicted).values()], axis=0)
+            scores["span_f1"] = float(metrics.f1(*totals))
         return scores
 
     def counts(self, gold: Any, predicted: Any) -> dict[Any, Counts]:
@@ -217,6 +220,19 @@ def sequence_task(
             "For one number a token, give each sequence the shape [tokens, 1]"
         )
     return *SequenceTask(tags, features, TOKENIZER).extended(inputs, ()), window
+
+
+def stray_tags(task: SequenceTask, outputs: Any) -> str | None:
+    """Returns a notice if a few rare tags are all that keeps the others from marking spans."""
+    if task.tags.scheme is not None:
+        return None
+    counts = collections.Counter(itertools.chain.from_iterable(outputs))
+    odd = [t for t in counts if t != spans.OUTSIDE and spans.split_tag(t)[0] == spans.OUTSIDE]
+    if not odd or sum(map(counts.__getitem__, odd)) > counts.total() / 20:
+        return None
+    index = next(i for i, tags in enumerate(outputs) if odd[0] in list(tags))
+    message = f"The tags are not learned as spans, because of {odd[0]!r} in sequence {index}."
+    return message if spans.marks_spans(counts.keys() - odd) else None
 
 
 def checked_inputs(inputs: Any) -> tuple[list[Any], np.ndarray]:

@@ -16,6 +16,7 @@ from structjax.training.predict import Potentials, padded_lengths
 
 _SHORT = 64  # Examples are padded to this many sites, times a power of 8.
 _SITES, _ROWS, _NUMBERS = 2048, 32, 2**22  # At most, in a batch.
+_DEAR = 2**14  # Shared parts.
 _AXES = None, Parts(0, None, 0)  # type: ignore[arg-type]
 
 
@@ -60,12 +61,17 @@ def marginals(structure: Ranked, potentials: Potentials, temperature: float) -> 
     return found.clip(0, 1)
 
 
+def padded_sizes(structure: Structure, lengths: np.ndarray) -> np.ndarray:
+    """Returns how many sites each example is padded to. Where a site is dear, fewer."""
+    return padded_lengths(structure, lengths, _SHORT if structure.layout.shared < _DEAR else 1)
+
+
 def _batches(
     structure: Structure, potentials: Potentials, copies: int = 1
 ) -> Iterator[tuple[np.ndarray, Parts]]:
     """Yields some examples and their padded potentials, in batches of few shapes."""
     lengths, layout = potentials.lengths, structure.layout
-    sizes = padded_lengths(structure, lengths, _SHORT)
+    sizes = padded_sizes(structure, lengths)
     for size in np.unique(sizes).tolist():
         numbers = copies * (size * layout.width + layout.shared)
         count = max(1, min(_ROWS, _SITES // size, _NUMBERS // numbers))

@@ -255,3 +255,50 @@ def test_predicting_before_fitting_is_a_not_fitted_error():
     for estimator in (LabelVectorClassifier(), sj.SequenceTagger(), sj.TreeParser()):
         with pytest.raises(NotFittedError):
             estimator.predict([[1.0]])
+
+
+@pytest.mark.parametrize(
+    "noise",
+    [
+        pd.date_range("2020-01-01", periods=len(X)),
+        ["High school or equivalent", "Some college, no degree"] * 60,
+        [f"First{i % 37} Last{i % 41}" for i in range(len(X))],
+    ],
+    ids=["dates", "long categories", "names"],
+)
+def test_a_column_of_noise_does_not_cost_the_numbers_their_kernel(noise):
+    train, test = (
+        pd.DataFrame({"u": 7.4 + x[:, 0] / 20, "v": x[:, 1], "n": noise}) for x in (X, TEST_X)
+    )
+    assert LabelVectorClassifier().fit(train, Y).score(test, TEST_Y) > 0.8
+
+
+def test_blanks_and_whole_floats_in_a_frame_are_read_as_people_mean_them():
+    frame = pd.DataFrame({"u": ["", *X[1:, 0]], "v": X[:, 1], "kind": np.where(Y[:, 2], "1", "x")})
+    with pytest.warns(UserWarning, match="1 missing numbers in u"):
+        model = LabelVectorClassifier().fit(frame, Y)
+    rows = frame[Y[:, 2] == 1]
+    np.testing.assert_array_equal(
+        *(model.predict_marginals(x) for x in (rows, rows.assign(kind=1.0)))
+    )
+    with pytest.raises(ValueError, match="no column 'u'"):
+        model.predict([{"U": 1.0, "v": 1.0, "kind": "x"}])
+
+
+def test_each_single_valued_label_column_gets_exactly_one_value():
+    frame = pd.DataFrame(
+        {
+            "u": X[:, 0],
+            "v": X[:, 1],
+            "a": np.where(Y[:, 0], "p", "q"),
+            "b": np.where(Y[:, 1], "r", "s"),
+        }
+    )
+    model = LabelVectorClassifier(labels="a,b").fit(frame)
+    assert model.classes_.tolist() == ["a=p", "a=q", "b=r", "b=s"]
+    assert model.score(frame) > 0.95
+    far = pd.DataFrame({"u": [0.0, 1e3], "v": [1e3, 0.0]})
+    outputs = [y for pairs in model.predict_nbest(far, 9) for y, _ in pairs]
+    assert len(outputs) == 2 * 4
+    for found in (outputs, model.predict(far), model.predict_marginals(far)):
+        np.testing.assert_allclose(np.reshape(found, (-1, 2)).sum(axis=1), 1, rtol=1e-5)

@@ -153,3 +153,18 @@ def test_a_job_that_would_not_fit_says_how_much_it_needs_and_what_to_change():
     x, y = [["a"]] * 100_000, [[i % 2000] for i in range(100_000)]
     with pytest.raises(MemoryError, match=r"needs about [\d.]+ GB.*learner=pa1"):
         SequenceTagger(learner="svm_l1").fit(x, y)
+
+
+def test_spans_are_learned_as_spans_even_if_the_first_batch_has_none():
+    model = SequenceTagger().partial_fit([["ama", "."]], [["O", "O"]])
+    for _ in range(3):
+        model.partial_fit(X, Y)
+    assert [span["label"] for span in model.predict_spans(["Ana ama Lima."])[0]] == ["PER", "LOC"]
+
+
+def test_a_stray_gold_tag_leaves_span_scores_defined(fitted):
+    gold = [["VERB", "O", "B-LOC"]]
+    scores = fitted.model_.task.scores(gold, [["B-PER", "O", "B-LOC"]])
+    assert scores["span_f1"] == pytest.approx(2 / 3)
+    with pytest.raises(ValueError, match="sequence 1 has nan"):
+        SequenceTagger().fit([["a"], ["b"]], [["O"], [np.nan]])
