@@ -143,7 +143,7 @@ def run(arguments: argparse.Namespace) -> int:
     try:
         with warnings.catch_warnings(), processes.loss_reported():
             warnings.simplefilter("always", UserWarning)
-            warnings.showwarning = lambda message, *_: say(str(message))  # type: ignore[assignment]
+            warnings.showwarning = lambda message, *_: say(str(message))
             importlib.import_module(f"structjax.cli.{arguments.command}").run(arguments)
         sys.stdout.flush()
     except BrokenPipeError:

@@ -3,6 +3,7 @@
 import argparse
 import dataclasses
 import sys
+from typing import Any
 
 from structjax.cli import processes, shared
 from structjax.cli.terminal import say
@@ -25,7 +26,7 @@ def run(arguments: argparse.Namespace) -> None:
     import jax
 
     from structjax.models import learning, model_file
-    from structjax.models.label_task import label_task
+    from structjax.models.label_task import LabelTask, label_task
     from structjax.training.sharding import meshes
 
     if jax.process_count() > 1 and options.devices == 1:
@@ -33,7 +34,8 @@ def run(arguments: argparse.Namespace) -> None:
     mesh = meshes.of_size(options.devices)
 
     with shared.naming(arguments.data):
-        task, outputs = examples.task, examples.outputs
+        task: LabelTask | str = examples.task
+        outputs: Any = examples.outputs
         if examples.task == "labels":
             task = label_task(examples.label_columns, outputs)
             outputs = task.matrix(outputs)

@@ -138,7 +138,7 @@ class Job:
 
         judge = _Dev(dev, task.sites(dev.inputs), self.reporter) if dev else None
         hooks = loop.Hooks(
-            score=judge and (lambda epoch, state: judge.score(epoch, taken(state))),
+            score=(lambda epoch, state: judge.score(epoch, taken(state))) if judge else None,
             probe=None
             if judge or continued
             else lambda state, unseen: self._probe(taken(state), unseen),

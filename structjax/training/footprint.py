@@ -24,7 +24,7 @@ def check_fits(
     trainer: Trainer, data: Dataset, mesh: Mesh | None = None, *, extra_copies: int = 0
 ) -> None:
     """Raises `MemoryError`, with what to change, if a run on `data` would not fit."""
-    state = trainer.init_from_rows.eval_shape(trainer, data.inputs, 0)  # type: ignore[attr-defined]
+    state = trainer.init_from_rows.eval_shape(trainer, data.inputs, 0)
     run = epoch.begin.eval_shape(trainer, state, data)
     layout, copies = trainer.structure.layout, _COPIES + extra_copies
     sweep, memories = copies * _bytes(run.sweep), copies * _bytes(run.memories)

@@ -53,7 +53,7 @@ def matrix_arrays(x: HostMatrix) -> dict[str, np.ndarray]:
     """Returns the arrays of a dense or a CSR matrix."""
     if isinstance(x, np.ndarray):
         return {"values": x}
-    return {"values": x.data, "features": np.int64(x.indices), "starts": np.int64(x.indptr)}  # type: ignore[dict-item]
+    return {"values": x.data, "features": np.int64(x.indices), "starts": np.int64(x.indptr)}
 
 
 def _used(scores: Any) -> Any:

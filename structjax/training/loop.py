@@ -82,12 +82,15 @@ def run(
     footprint.check_fits(trainer, data, mesh, extra_copies=hooks.score is not None)
     with meshes.home(mesh):
         start = start or trainer.init_from_rows(data.inputs, 0)
-    placement = placements.placement(trainer, data, start, mesh)
-    loop = _Loop(trainer, data, start, schedule, hooks, placement, mesh)
-    progress, size = loop.begin(), int(np.asarray(data.firsts)[-1])
+        placement = placements.placement(trainer, data, start, mesh)
+        loop = _Loop(trainer, data, start, schedule, hooks, placement, mesh)
+        progress = loop.begin()
+    size = int(np.asarray(data.firsts)[-1])
     with _progress_bar(progress.epoch * size, schedule.epochs * size, hooks.progress) as bar:
         while not _has_ended(progress, schedule):
-            progress, stop = loop.watched(*loop.next_epoch(progress, bar))
+            with meshes.home(mesh):
+                progress, info = loop.next_epoch(progress, bar)
+            progress, stop = loop.watched(progress, info)
             if stop:
                 break
     kept = 1 + int(np.argmax(progress.scores)) if progress.scores else progress.epoch
@@ -116,29 +119,26 @@ class _Loop:
         return None if path is None else Checkpoint(path, self.description, self.data)
 
     def begin(self) -> Progress:
-        with meshes.home(self.mesh):
-            unknown = Objective.unknown() if self.trainer.is_svm else None
-            progress = Progress(Snapshot(self.placement.begin(), unknown))
-            if self.checkpoint is not None:
-                progress = self.checkpoint.resume(progress)
-            if self.mesh is not None and self.mesh.is_multi_process:
-                # Processes that differ would wait for each other for ever, or mix two models.
-                plan = repr((self.description, self.schedule, progress.epoch, not self.checkpoint))
-                if not stacks.all_agree(self.mesh, plan):
-                    raise ValueError(
-                        "the processes differ in their data, options or checkpoint: give all the "
-                        "same, and keep the checkpoint where all can read it"
-                    )
-            if progress.epoch:
-                self.hooks.say(
-                    f"Resuming from {self.hooks.checkpoint}, after epoch {progress.epoch}."
-                )
-            if progress.epoch > self.schedule.epochs:
+        unknown = Objective.unknown() if self.trainer.is_svm else None
+        progress = Progress(Snapshot(self.placement.begin(), unknown))
+        if self.checkpoint is not None:
+            progress = self.checkpoint.resume(progress)
+        if self.mesh is not None and self.mesh.is_multi_process:
+            # Processes that differ would wait for each other for ever, or mix two models.
+            plan = repr((self.description, self.schedule, progress.epoch, not self.checkpoint))
+            if not stacks.all_agree(self.mesh, plan):
                 raise ValueError(
-                    f"{self.hooks.checkpoint} has already run {progress.epoch} epochs, which is "
-                    f"more than epochs={self.schedule.epochs}: delete it, or name another file"
+                    "the processes differ in their data, options or checkpoint: give all the "
+                    "same, and keep the checkpoint where all can read it"
                 )
-            run = self.placement.placed(progress.now.run)
+        if progress.epoch:
+            self.hooks.say(f"Resuming from {self.hooks.checkpoint}, after epoch {progress.epoch}.")
+        if progress.epoch > self.schedule.epochs:
+            raise ValueError(
+                f"{self.hooks.checkpoint} has already run {progress.epoch} epochs, which is "
+                f"more than epochs={self.schedule.epochs}: delete it, or name another file"
+            )
+        run = self.placement.placed(progress.now.run)
         return progress._replace(now=progress.now._replace(run=run))
 
     def whole(self, placed: Snapshot) -> Snapshot:
@@ -156,9 +156,8 @@ class _Loop:
 
     def next_epoch(self, progress: Progress, bar: tqdm.tqdm) -> tuple[Progress, Info]:
         seed, number, probed = self.schedule.seed, progress.epoch + 1, progress.probed
-        with meshes.home(self.mesh):
-            key = None if seed is None else jax.random.key(seed)
-            order = epoch_order(self.data, key, number - 1)
+        key = None if seed is None else jax.random.key(seed)
+        order = epoch_order(self.data, key, number - 1)
         firsts = np.asarray(self.data.firsts)
         blocks = np.asarray(order.blocks)[: np.count_nonzero(np.diff(firsts))]
         positions = range(len(blocks))

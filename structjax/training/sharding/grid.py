@@ -51,4 +51,5 @@ def grid(function: Callable[..., Any], settings: Any, *common: Any, mesh: Mesh |
         results = sharded(jax.tree.map(lambda leaf: leaf[filled], settings), *common)
         return jax.tree.map(lambda leaf: leaf[:count], results)
 
-    return jax.jit(run)(settings, *common)
+    with meshes.home(line):
+        return jax.jit(run)(settings, *common)

@@ -1,12 +1,14 @@
 """Chooses the devices to work on."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import jax
 import numpy as np
 from jax.sharding import AxisType, Mesh
+
+from structjax import checks
 
 AXIS = "devices"
 
@@ -16,7 +18,7 @@ def of_size(count: int, *, local: bool = False) -> Mesh | None:
 
     A `local` mesh has only this process's part of them, and needs no other process to take part.
     """
-    if count == 1:
+    if checks.whole("devices", count) == 1:
         return None
     if count > (found := jax.device_count()):
         hint = f": to simulate them on the CPU, set JAX_NUM_CPU_DEVICES={count} in the environment"
@@ -42,19 +44,21 @@ def flat(mesh: Mesh | None) -> Mesh | None:
     return None if mesh is None or mesh.size == 1 else _line(mesh.devices.ravel().tolist())
 
 
-def home(mesh: Mesh | None) -> contextlib.AbstractContextManager[Any]:
-    """Returns a context that puts whole arrays on a mesh's only device, or else on the host.
+@contextlib.contextmanager
+def home(mesh: Mesh | None) -> Iterator[None]:
+    """Puts whole arrays on a mesh's only device, or else on the host.
 
-    Data that have to be sharded may not fit on any one accelerator.
+    Data that have to be sharded may not fit on any one accelerator. For the same reason, this sets
+    aside a caller's `jax.set_mesh`, under which they would be copied to all.
     """
-    if mesh is None:
-        return contextlib.nullcontext()
-    if mesh.size == 1:
-        return jax.default_device(mesh.devices.item())
-    try:
-        return jax.default_device(jax.local_devices(backend="cpu")[0])
-    except RuntimeError:  # JAX_PLATFORMS leaves the CPU out.
-        return contextlib.nullcontext()
+    with contextlib.ExitStack() as stack:
+        if mesh is not None:
+            if not jax.sharding.get_abstract_mesh().empty:
+                stack.enter_context(jax.set_mesh(None))
+            with contextlib.suppress(RuntimeError):  # JAX_PLATFORMS may leave the CPU out.
+                own = mesh.local_devices if mesh.size == 1 else jax.local_devices(backend="cpu")
+                stack.enter_context(jax.default_device(own[0]))
+        yield
 
 
 def leads(mesh: Mesh | None) -> bool:

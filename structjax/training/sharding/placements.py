@@ -1,4 +1,4 @@
-"""The two ways to keep a training run on a mesh. Both are a `Placement`."""
+"""The two ways to keep a training run on a mesh. Both are a `Placement`, for use in `meshes.home`."""
 
 import dataclasses
 import functools
@@ -70,34 +70,33 @@ class _OnMesh:
     @functools.cached_property
     def data(self) -> Dataset:
         """The stack of the devices' data sets."""
-        with meshes.home(self.mesh):
-            return stacks.stacked(self.mesh, self._datasets())
+        return stacks.stacked(self.mesh, self._datasets())
+
+    @functools.cached_property
+    def trainers(self) -> Trainer:
+        """The stack of copies of the trainer."""
+        return stacks.copied(self.mesh, self.trainer)
 
     def ordered(self, order: Order) -> Order:
         """Returns the stack of the devices' orders."""
         return self._dealt(functools.partial(self.shares.order, order))
 
-    @functools.cached_property
-    def _trainers(self) -> Trainer:
-        return stacks.copied(self.mesh, self.trainer)
-
     def _datasets(self) -> list[Dataset]:
         return self.shares.datasets()
 
     def _dealt(self, own: Callable[[int], Any]) -> Any:
-        with meshes.home(self.mesh):
-            return stacks.stacked(self.mesh, list(map(own, range(self.mesh.size))))
+        return stacks.stacked(self.mesh, list(map(own, range(self.mesh.size))))
 
     def _learn(self, learn: Any, run: Run, order: Order, *span: int) -> tuple[Run, Info]:
         run, infos = stacks.spread(learn, self.mesh, donate=(1,))(
-            self._trainers, run, self.data, order, *stacks.copied(self.mesh, span)
+            self.trainers, run, self.data, order, *stacks.copied(self.mesh, span)
         )
         return run, jax.tree.map(np.sum, stacks.gathered(infos))
 
     def _measure(self, run: Run, unit: int = 1) -> tuple[Run, Objective]:
         blocks = stacks.copied(self.mesh, self.shares.blocks)
         run, terms = stacks.spread(epoch.terms, self.mesh, donate=(1,))(
-            self._trainers, run, self.data, blocks
+            self.trainers, run, self.data, blocks
         )
         *sums, scales = stacks.gathered(terms)
         total = Terms._make([*(each.sum() / unit for each in sums), scales.max()])
@@ -108,7 +107,7 @@ class _OnMesh:
             kept = memories and self.shares.split_memories(memories, device)
             return dataclasses.replace(part(device), memories=kept)
 
-        return self._dealt(own)  # type: ignore[no-any-return]
+        return self._dealt(own)
 
     def _joined(self, stack: Memories | None) -> Memories | None:
         return stack and self.shares.join_memories(stacks.gathered(stack))
@@ -220,7 +219,7 @@ class MixedWeights(_OnMesh):
 
     def settled(self, run: _Mixing) -> _Mixing:
         """Mixes the weights."""
-        return stacks.spread(mixing.mix, self.mesh, donate=(0, 1))(*run)  # type: ignore[no-any-return]
+        return stacks.spread(mixing.mix, self.mesh, donate=(0, 1))(*run)
 
     def measure(self, run: _Mixing) -> tuple[_Mixing, Objective]:
         """Returns an SVM's objective."""

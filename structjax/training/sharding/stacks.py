@@ -15,7 +15,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, Scalar
 
 from structjax import loops, shapes
-from structjax.training.sharding.meshes import AXIS, flat
+from structjax.training.sharding.meshes import AXIS, flat, home
 
 _Tree = TypeVar("_Tree")
 
@@ -91,12 +91,17 @@ def each_piece(
 ) -> Iterator[Any]:
     """Yields `function(common, *piece, **static)` for some like pieces, a piece to a device."""
     if (line := flat(mesh)) is None:
-        yield from (_alone(function, **static)(common, *piece) for piece in pieces)
+        for piece in pieces:
+            with home(mesh):
+                found = _alone(function, **static)(common, *piece)
+            yield found
         return
     common, pieces, each = copied(line, common), iter(pieces), spread(function, line, **static)
     while some := list(itertools.islice(pieces, line.size)):
         stack = stacked(line, some + some[-1:] * (line.size - len(some)))
-        yield from gathered(each(common, *stack))[: len(some)]
+        with home(line):
+            found = gathered(each(common, *stack))
+        yield from found[: len(some)]
 
 
 @functools.cache
@@ -113,7 +118,10 @@ def broadcast(tree: _Tree, is_source: Scalar) -> _Tree:
     words = [lax.bitcast_convert_type(leaf, jnp.uint32) for leaf in leaves]
     message = lax.psum(jnp.where(is_source, jnp.concatenate([w.ravel() for w in words]), 0), AXIS)
     parts = jnp.split(message, list(itertools.accumulate(w.size for w in words[:-1])))
-    return structure.unflatten(
-        lax.bitcast_convert_type(part.reshape(like.shape), leaf.dtype)
-        for part, like, leaf in zip(parts, words, leaves, strict=True)
+    return jax.tree.unflatten(
+        structure,
+        [
+            lax.bitcast_convert_type(part.reshape(like.shape), leaf.dtype)
+            for part, like, leaf in zip(parts, words, leaves, strict=True)
+        ],
     )

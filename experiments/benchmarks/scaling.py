@@ -1,0 +1,132 @@
+"""Training on several devices against one, on Spanish named entities.
+
+python -m experiments.benchmarks.scaling
+
+For a kernel model, it counts what each device holds and what the compiled program sends, and times
+the epochs after the first. For a linear model, it compares span F1. Without accelerators, the
+devices are simulated: the counts hold for real ones, and the times do not.
+"""
+
+import functools
+import math
+import pathlib
+import re
+import time
+from typing import Any
+
+import jax
+import numpy as np
+from absl import flags
+
+import structjax as sj
+from experiments import binary, reporting
+from experiments.corpora.conll import Tagged, read_columns
+from structjax.dataset import Dataset
+from structjax.training.blocks import epoch_order
+from structjax.training.sharding import meshes, placements, relay, stacks
+from structjax.training.sharding.shares import Shares
+
+_DEVICES = flags.DEFINE_integer("devices", 4, "The most devices to use.", lower_bound=2)
+_SENTENCES = flags.DEFINE_integer("sentences", 1000, "For the kernel model.", lower_bound=1)
+_MODELS = binary.choices_flag("models", ("kernel", "linear"))
+
+_EPOCHS = 3
+_COLLECTIVE = re.compile(r"= (.*) (?:all-[\w-]+?|collective-\w+|reduce-scatter)(?:-start)?\(")
+
+
+def counts(trainer: sj.Trainer, data: Dataset, devices: int) -> dict[str, Any]:
+    """Returns the sites and bytes of the fullest device, and the bytes of each collective."""
+    mesh, start = meshes.of_size(devices), trainer.init_from_rows(data.inputs, 0)
+    placement = placements.placement(trainer, data, start, mesh)
+    run, messages = placement.placed(placement.begin()), []
+    sites = max(map(len, Shares.of(data, devices).sites.rows))
+    if isinstance(placement, placements.ShardedRows):
+        order, data = placement.ordered(epoch_order(data, None, 0)), placement.data
+        learn = jax.jit(stacks.spread(relay.learn, placement.mesh).__wrapped__)
+        span = stacks.copied(placement.mesh, (0, 1))
+        program = learn.lower(placement.trainers, run, data, order, *span).compile().as_text()
+        messages = sorted(map(_bytes_of, _COLLECTIVE.findall(program or "")))
+    held = sum(leaf.addressable_data(0).nbytes for leaf in jax.tree.leaves((run, data)))
+    return {"sites": sites, "bytes": held, "messages": messages}
+
+
+def _bytes_of(arrays: str) -> int:
+    """Returns the size of arrays that XLA writes such as `f32[256,9]`."""
+    return sum(
+        int(bits) // 8 * math.prod(map(int, re.findall(r"\d+", shape)))
+        for bits, shape in re.findall(r"[a-z](\d+)\[([\d,]*)\]", arrays)
+    )
+
+
+def _kernel(train: Tagged) -> binary.Results:
+    tags = sj.tag_set(train.tags)
+    x, lengths = sj.text_features(train.sentences).transform(train.sentences)
+    scorer, y = sj.kernel_scorer(sj.polynomial(2), cache_mb=0), tags.encode(train.tags)
+    trainer = sj.trainer(sj.chain(len(tags), allowed=tags.allowed), scorer, sj.pa1())
+    data, results = trainer.pack(x, y, lengths, rounded=True), {}
+
+    def trained(devices: int) -> dict[str, float]:
+        ends = []
+        state = sj.fit(
+            trainer,
+            x,
+            y,
+            lengths,
+            epochs=_EPOCHS,
+            mesh=meshes.of_size(devices),
+            on_epoch=lambda *_: ends.append((time.perf_counter(), time.process_time())),
+        )
+        seconds, cpu_seconds = np.diff(ends, axis=0).mean(axis=0)
+        rows = int(state.scores.support.count)  # type: ignore[attr-defined]
+        return {"support_rows": rows, "seconds": seconds, "cpu_seconds": cpu_seconds}
+
+    for devices in sorted({1, 2, _DEVICES.value}):
+        results[str(devices)] = counts(trainer, data, devices) | trained(devices)
+    reporting.print_table(
+        f"A kernel model on {len(y):,} tokens with {len(tags)} tags. Rows have room for "
+        f"{data.inputs.row_size} entries, and the sizes of blocks are {data.sizes}",
+        [
+            *("devices", "sites on one", "bytes on one", "bytes of each size's collective"),
+            *("support rows", "seconds an epoch", "CPU seconds"),
+        ],
+        ([devices, *found.values()] for devices, found in results.items()),
+    )
+    return results
+
+
+def _linear(train: Tagged, test: Tagged) -> binary.Results:
+    results = {}
+    for devices in (1, _DEVICES.value):
+        began = time.perf_counter()
+        tagger = sj.SequenceTagger(devices=devices).fit(_words(train), train.tags)
+        seconds = time.perf_counter() - began
+        span_f1 = sj.sequence_scores(test.tags, tagger.predict(_words(test)))["span_f1"]
+        results[str(devices)] = {"span_f1": span_f1, "seconds": seconds}
+    reporting.print_table(
+        "The default linear tagger, on testb",
+        ["devices", "span F1", "seconds"],
+        ([devices, 100 * found["span_f1"], found["seconds"]] for devices, found in results.items()),
+    )
+    return results
+
+
+def _words(data: Tagged) -> list[list[str]]:
+    return [[token[0] for token in sentence] for sentence in data.sentences]
+
+
+def experiment(output_dir: pathlib.Path) -> binary.Results:
+    """Returns the figures of each model on each number of devices."""
+    jax.config.update("jax_num_cpu_devices", _DEVICES.value)
+    meshes.of_size(_DEVICES.value)
+    read = functools.partial(read_columns, keep=1)
+    directory, results = binary.corpus_dir("conll2002"), {}
+    train = read(directory / "esp.train")
+    if "kernel" in _MODELS.value:
+        results["kernel"] = _kernel(train.take(range(len(train.tags))[: _SENTENCES.value]))
+    if "linear" in _MODELS.value:
+        results["linear"] = _linear(train, read(directory / "esp.testb"))
+    return results
+
+
+if __name__ == "__main__":
+    binary.run("benchmarks/scaling", experiment)
