@@ -12,7 +12,7 @@ from structjax.cli import main
 from structjax.data import span_sites, trees
 from structjax.formats import numbered, sources
 from structjax.inference import enumeration
-from structjax.models import options
+from structjax.models import limits, options
 from structjax.structures import chain, label_vector
 
 ROOT = pathlib.Path(__file__).parents[1]
@@ -41,11 +41,11 @@ def test_table_of_options_has_exactly_the_options():
     {
         "characters in a line of a file": sources.MAX_LINE,
         "features, or a feature's index in a file": numbered.MAX_INDEX,
-        "labels or classes": options.MAX_LABELS,
+        "labels or classes": limits.MAX_LABELS,
         "labels that are searched exactly": enumeration.MAX_LABELS,
         "products of labels in a row of potentials": label_vector.MAX_MONOMIALS,
-        "tokens in a sequence": options.MAX_TOKENS,
-        "tags of a first-order chain": int(chain.MAX_MOVES ** (1 / 2)) - 1,
+        "tokens in a sequence": limits.MAX_TOKENS,
+        "tags of a first-order chain": min(limits.MAX_TAGS, int(chain.MAX_MOVES ** (1 / 2)) - 1),
         "tags of a second-order chain": int(chain.MAX_MOVES ** (1 / 3)) - 1,
         "tokens in a sentence to parse": span_sites.MAX_WORDS,
         "depth of a tree": trees.MAX_DEPTH,

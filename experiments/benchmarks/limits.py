@@ -8,12 +8,12 @@ import tempfile
 
 from experiments import binary, reporting
 from experiments.benchmarks.measuring import command, empty_cache
-from structjax.models.options import MAX_LABELS, MAX_TOKENS
+from structjax.models.limits import MAX_LABELS, MAX_TAGS, MAX_TOKENS
 
 # For each limit: a file's name and text, any flags, and a word that the refusal must have.
 _INPUTS = {
     "tokens in a sequence": ("a.txt", lambda: "a X\nb Y\n" * (MAX_TOKENS // 2 + 1), [], "limit"),
-    "tags": ("a.txt", lambda: "".join(f"a T{n}\n" for n in range(2048)), [], "limit"),
+    "tags": ("a.txt", lambda: "".join(f"a T{n}\n" for n in range(MAX_TAGS + 1)), [], "limit"),
     "labels": (
         "a.libsvm",
         lambda: "".join(f"{n} 1:1\n" for n in range(MAX_LABELS + 1)),
@@ -26,7 +26,7 @@ _INPUTS = {
     "depth of a tree": ("a.mrg", lambda: "(S " * 501 + "(N a)" + ")" * 501, [], "limit"),
     "memory": (
         "a.txt",
-        lambda: "".join(f"w{n} T{n % 2000}\n\n" for n in range(20_000)),
+        lambda: "".join(f"word T{n % 2000}\n\n" for n in range(20_000)),
         ["--learner=svm_l1"],
         "GB",
     ),

@@ -14,7 +14,8 @@ from structjax.encoders import frames
 from structjax.encoders.named import NamedFeatures
 from structjax.encoders.tables import Matrix, TableFeatures
 from structjax.features.inputs import checked_matrix
-from structjax.models.options import MAX_LABELS, Options
+from structjax.models.limits import MAX_LABELS, check_count
+from structjax.models.options import Options
 from structjax.models.task import Notice, Sites
 from structjax.structures.label_vector import LabelVector, label_vector
 from structjax.structures.one_label import one_label
@@ -47,10 +48,7 @@ class LabelTask:
     name: ClassVar[str] = "labels"
 
     def __post_init__(self) -> None:
-        if len(self.labels) > MAX_LABELS:
-            raise ValueError(
-                f"there are {len(self.labels):,} labels, and the limit is {MAX_LABELS:,}"
-            )
+        check_count("labels", len(self.labels), MAX_LABELS)
 
     def begun(self, inputs: Any, y: np.ndarray, options: Options, notice: Notice) -> "LabelTask":
         """Returns the task for this kind of input, with no vocabulary yet."""

@@ -10,8 +10,6 @@ ONLINE_LEARNERS, SVMS = ("perceptron", "pa", "pa1", "pa2"), ("svm_hard", "svm_l1
 COSTS = ("hamming", "zero_one", "average", "asymmetric")
 SCHEMES = ("auto", "none", "IOB1", "IOB2", "IOBES", "BILOU")
 
-MAX_TOKENS = 2**20  # In one sequence.
-MAX_LABELS = 4096
 MAX_NBEST = 10_000
 
 

@@ -21,7 +21,8 @@ from structjax.encoders.named import NamedFeatures, Place
 from structjax.encoders.tables import Matrix
 from structjax.features.inputs import checked_matrix
 from structjax.formats.tokens import TOKENIZER
-from structjax.models.options import MAX_TOKENS, Options
+from structjax.models.limits import check_lengths
+from structjax.models.options import Options
 from structjax.models.task import Notice, Sites, plain
 from structjax.structures.chain import Chain, chain
 
@@ -248,10 +249,7 @@ def checked_inputs(inputs: Any) -> tuple[list[Any], np.ndarray]:
     inputs = checked_sequences(inputs, "X")
     inputs = [s.to_numpy() if hasattr(s, "columns") else s for s in inputs]
     lengths = np.array([s.shape[0] if hasattr(s, "shape") else len(s) for s in inputs], int)
-    for long in np.flatnonzero(lengths > MAX_TOKENS)[:1]:
-        raise ValueError(
-            f"sequence {long} has {lengths[long]:,} tokens, and the limit is {MAX_TOKENS:,}"
-        )
+    check_lengths(lengths)
     return inputs, lengths
 
 

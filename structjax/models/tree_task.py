@@ -14,6 +14,7 @@ from structjax.data.examples import Counts, Expected
 from structjax.data.grammar import Grammar, grammar
 from structjax.data.span_features import SpanFeatures, span_features
 from structjax.data.trees import Bracket
+from structjax.models import limits
 from structjax.models.options import Options
 from structjax.models.task import Notice, Sites
 from structjax.structures.tree import Tree, tree
@@ -140,10 +141,8 @@ def tree_task(inputs: Any, outputs: Any) -> tuple[TreeTask, Sites]:
 
 
 def parsable(inputs: Any, notice: Notice) -> np.ndarray:
-    """Returns which sentences are within the limit. If none is, raises."""
-    words = np.array([*map(len, trees.checked_tokens(inputs))])
-    if (short := words <= span_sites.MAX_WORDS).sum() < len(words) / 2 + 0.5:
-        span_sites.checked_spans(words)
+    """Returns which sentences are within the limit. Unless most are, raises."""
+    short = limits.parsable(map(len, trees.checked_tokens(inputs)))
     if not short.all():
         notice(
             f"Leaving out {(~short).sum()} of the sentences, which pass the limit of "

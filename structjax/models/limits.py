@@ -1,0 +1,45 @@
+"""The largest inputs that a model takes. Checking them needs no JAX, so a refusal comes at once."""
+
+import itertools
+from collections.abc import Iterable
+
+import numpy as np
+
+from structjax.data import span_sites
+from structjax.data.examples import Examples
+
+MAX_TOKENS = 2**20  # In one sequence.
+MAX_TAGS = 2047
+MAX_LABELS = 4096
+
+
+def check_examples(examples: Examples) -> None:
+    """Raises if a file's training examples are past a limit."""
+    if examples.task == "labels":
+        check_count("labels", sum(map(len, examples.label_columns.values())), MAX_LABELS)
+    elif examples.task == "tree":
+        parsable(map(len, examples.inputs))
+    else:
+        tags = examples.outputs or ()
+        check_lengths(np.array([*map(len, tags)]))
+        check_count("tags", len(set(itertools.chain.from_iterable(tags))), MAX_TAGS)
+
+
+def check_count(what: str, count: int, limit: int) -> None:
+    """Raises if there are too many of something."""
+    if count > limit:
+        raise ValueError(f"there are {count:,} {what}, and the limit is {limit:,}")
+
+
+def check_lengths(lengths: np.ndarray) -> None:
+    """Raises, and names a sequence that is too long."""
+    for index in np.flatnonzero(lengths > MAX_TOKENS)[:1]:
+        check_count(f"tokens in sequence {index}", lengths[index], MAX_TOKENS)
+
+
+def parsable(lengths: Iterable[int]) -> np.ndarray:
+    """Returns which sentences are short enough to parse. Unless most are, raises."""
+    words = np.array([*lengths])
+    if 2 * (short := words <= span_sites.MAX_WORDS).sum() <= len(words):
+        span_sites.checked_spans(words)
+    return short
