@@ -10,7 +10,7 @@ from structjax import shapes
 from structjax.encoders.tables import Matrix
 
 _OUTLIER = 8  # A sparse column whose values are this many times the usual ones is rescaled.
-_MEASURED = 2
+_MEASURED = 2  # The total variance that measurements among sparse columns may always have.
 _ALIKE = 2  # Dense columns whose ranges are within this factor measure one kind of thing.
 
 
@@ -198,8 +198,9 @@ def _sparse_balance(
     full = odd & (counts > x.shape[0] / 2) & (spreads > 1e-7 * sizes)
     scales = np.divide(usual, np.where(full, spreads, sizes), out=np.ones(len(odd)), where=odd)
     shifts = full * means * scales
-    if len(measured):  # Together they weigh no more than a few categories or texts.
-        share = min(1, _MEASURED / len(measured)) ** 0.5
+    if len(measured):  # Together they must not drown the other columns.
+        others = np.delete(squares * scales**2, measured).sum() / x.shape[0]
+        share = min(1, max(_MEASURED, others / 2) / len(measured)) ** 0.5
         scales[measured], shifts[measured] = (
             share * a for a in _dense_balance(x[:, measured].toarray())
         )

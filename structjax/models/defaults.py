@@ -31,7 +31,12 @@ def recipe(task: Task, sites: Sites, outputs: Any, options: Options) -> Recipe:
     kernel, budget = options.kernel, options.budget
     if kernel == "auto":
         wanted = plain.dense or options.bandwidth is not None or budget is not None
-        wanted |= len(measured) > 0 and x.shape[0] <= _SAMPLE and not _text_tells(task, x, outputs)
+        wanted |= (
+            one_site
+            and len(measured) > 0
+            and x.shape[0] <= _SAMPLE
+            and not _text_tells(task, x, outputs)
+        )
         kernel = "rbf" if wanted else "linear"
         if wanted and budget is None and not is_svm and x.shape[0] > _MANY_SITES:
             budget = _BUDGET
@@ -92,12 +97,15 @@ def _unscaled(task: Task, x: Matrix, options: Options) -> Scaling:
 
 
 def _measured(task: Task, x: Matrix) -> np.ndarray:
-    """Returns a sparse table's numeric columns that most rows fill, and not just with 1."""
+    """Returns the columns of a sparse table or of tokens' dicts that hold measurements."""
     table = getattr(task, "features", None)
-    if not isinstance(table, TableFeatures) or isinstance(x, np.ndarray):
+    is_table = isinstance(table, TableFeatures)
+    if isinstance(x, np.ndarray) or not (
+        is_table or (task.name, task.kind) == ("sequence", "named")
+    ):
         return np.zeros(0, int)
-    counts = np.bincount(x.indices[(x.data != 0) & (x.data != 1)], minlength=len(table.means))
-    return np.flatnonzero(counts[: len(table.means)] > x.shape[0] / 4)
+    counts = np.bincount(x.indices[(x.data != 0) & (x.data != 1)])
+    return np.flatnonzero(counts[: len(table.means) if is_table else None] > x.shape[0] / 4)  # type: ignore[union-attr]
 
 
 def _text_tells(task: Any, x: Any, y: np.ndarray) -> bool:

@@ -7,9 +7,8 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
-import scipy.sparse
 
-from structjax import metrics, shapes
+from structjax import metrics
 from structjax.costs import Cost
 from structjax.data import spans
 from structjax.data.examples import Counts, Expected
@@ -17,9 +16,8 @@ from structjax.data.sequences import checked_sequences
 from structjax.data.tags import TagSet, tag_set
 from structjax.data.template_choice import chosen_templates
 from structjax.data.text_features import TextFeatures, text_features
-from structjax.encoders.named import NamedFeatures, Place
-from structjax.encoders.tables import Matrix
-from structjax.features.inputs import checked_matrix
+from structjax.encoders.named import NamedFeatures
+from structjax.encoders.sequences import checked_inputs, placed_tokens, stacked, token_kind
 from structjax.formats.tokens import TOKENIZER
 from structjax.models.limits import check_lengths
 from structjax.models.options import Options
@@ -69,23 +67,23 @@ class SequenceTask:
 
     def sites(self, inputs: Any) -> Sites:
         """Returns the features of each token."""
-        inputs, lengths = checked_inputs(inputs)
+        inputs, lengths = _checked(inputs)
         if isinstance(self.features, TextFeatures):
             return Sites(*self.features.transform(inputs))
         if isinstance(self.features, NamedFeatures):
-            return Sites(self.features.transform(*_tokens(inputs, lengths)), lengths)
-        return Sites(_stacked(inputs, lengths, self.features), lengths)
+            return Sites(self.features.transform(*placed_tokens(inputs, lengths)), lengths)
+        return Sites(stacked(inputs, lengths, self.features), lengths)
 
     def extended(self, inputs: Any, outputs: Any) -> tuple["SequenceTask", Sites]:
         """Returns the task that knows these examples too, and their features."""
-        (inputs, lengths), task = checked_inputs(inputs), self
+        (inputs, lengths), task = _checked(inputs), self
         if (
             not {*self.labels}
             >= (found := dict.fromkeys(itertools.chain.from_iterable(outputs))).keys()
         ):
             task = dataclasses.replace(task, tags=self.tags.extended(map(plain, found)))
         if isinstance(self.features, NamedFeatures):
-            features, x = self.features.learn(*_tokens(inputs, lengths))
+            features, x = self.features.learn(*placed_tokens(inputs, lengths))
             return dataclasses.replace(task, features=features), Sites(x, lengths)
         if isinstance(self.features, TextFeatures):
             task = dataclasses.replace(task, features=self.features.extended(inputs))
@@ -192,7 +190,7 @@ def sequence_task(
     inputs: Any, outputs: Any, options: Options, classes: Any
 ) -> tuple[SequenceTask, Sites, int]:
     """Returns the task of these examples, their features, and the window of the templates."""
-    inputs, lengths = checked_inputs(inputs)
+    inputs, lengths = _checked(inputs)
     outputs = checked_sequences(outputs, "tags", lengths)
     tags = tag_set(outputs, scheme=options.scheme)
     if len(tags) > _WITH_ENDS[options.order]:
@@ -203,23 +201,11 @@ def sequence_task(
         tags = TagSet(tuple(sorted(map(plain, tags.tags), key=lambda t: (str(type(t)), t))), None)
     chain(len(tags), order=options.order)  # Refuses too many tags before any long work.
     first, window = inputs[np.flatnonzero(lengths)[0]], options.window or 0
-    token = None if scipy.sparse.issparse(first) else next(iter(first))
-    features: TextFeatures | NamedFeatures | int = NamedFeatures()
-    if isinstance(token, str) or (isinstance(token, tuple) and _are_columns(inputs)):
+    if (kind := token_kind(inputs, first)) == "columns":
         chosen, window = chosen_templates(inputs, outputs, options.window)
         task = SequenceTask(tags, text_features(inputs, chosen), TOKENIZER)
         return task, task.sites(inputs), window
-    if (
-        token is None
-        or np.asarray(token if hasattr(token, "__len__") and len(token) else "").dtype.kind
-        in "biufc"
-    ):
-        features = np.shape(first)[1]
-    elif not hasattr(token, "__len__"):
-        raise TypeError(
-            f"each sequence must be a list of tokens or a matrix, but one starts with {token!r}. "
-            "For one number a token, give each sequence the shape [tokens, 1]"
-        )
+    features = NamedFeatures() if kind == "named" else np.shape(first)[1]
     return *SequenceTask(tags, features, TOKENIZER).extended(inputs, ()), window
 
 
@@ -236,53 +222,7 @@ def stray_tags(task: SequenceTask, outputs: Any) -> str | None:
     return message if spans.marks_spans(counts.keys() - odd) else None
 
 
-def checked_inputs(inputs: Any) -> tuple[list[Any], np.ndarray]:
-    """Returns the sequences as a list, and their lengths."""
-    if isinstance(inputs, str) or (
-        getattr(inputs, "ndim", 1) == 2
-        and getattr(inputs, "dtype", np.dtype(float)).kind not in "OU"
-    ):
-        what = "a string" if isinstance(inputs, str) else "a flat table"
-        raise TypeError(
-            f"X must be a list of sequences, each with an item for each token, got {what}"
-        )
-    inputs = checked_sequences(inputs, "X")
-    inputs = [s.to_numpy() if hasattr(s, "columns") else s for s in inputs]
-    lengths = np.array([s.shape[0] if hasattr(s, "shape") else len(s) for s in inputs], int)
+def _checked(inputs: Any) -> tuple[list[Any], np.ndarray]:
+    inputs, lengths = checked_inputs(inputs)
     check_lengths(lengths)
     return inputs, lengths
-
-
-def _are_columns(inputs: list[Any]) -> bool:
-    """Tells tuples of a word and its other columns from tuples of numbers or of feature names."""
-    tokens = list(itertools.chain.from_iterable(inputs))
-    return len(set(map(len, tokens))) == 1 and all(
-        isinstance(cell, str) for cell in tokens[0] or [0]
-    )
-
-
-def _tokens(inputs: list[Any], lengths: np.ndarray) -> tuple[Any, Place]:
-    def place(site: int) -> str:
-        return "sequence {}, token {}".format(*shapes.locate(site, lengths))
-
-    return itertools.chain.from_iterable(inputs), place
-
-
-def _stacked(inputs: list[Any], lengths: np.ndarray, width: int) -> Matrix:
-    """Returns the rows of all sequences. Sparse ones may have any width, as files give them."""
-    matrices = []
-    for index in np.flatnonzero(lengths):
-        try:
-            matrices.append(checked_matrix(inputs[index], raw=True))
-            if isinstance(matrices[-1], np.ndarray) and matrices[-1].shape[1] != width:
-                raise ValueError(f"x has {matrices[-1].shape[1]} features, not {width}")
-        except ValueError as error:
-            raise ValueError(f"sequence {index}: {error}") from None
-    if all(isinstance(matrix, np.ndarray) for matrix in matrices):
-        return np.concatenate(matrices) if matrices else scipy.sparse.csr_array((0, width))
-    width = max(matrix.shape[1] for matrix in matrices)
-    rows = map(scipy.sparse.csr_array, matrices)
-    widened = [
-        scipy.sparse.csr_array((m.data, m.indices, m.indptr), (m.shape[0], width)) for m in rows
-    ]
-    return scipy.sparse.vstack(widened, "csr")
