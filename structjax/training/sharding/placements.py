@@ -1,4 +1,4 @@
-"""The two ways to keep a training run on a mesh. Both are a `Placement`, for use in `meshes.home`."""
+"""The two kinds of `Placement` on a mesh. Use them within `meshes.home`."""
 
 import dataclasses
 import functools
