@@ -63,6 +63,7 @@ from .training.expand import expand as expand
 from .training.fit import fit as fit
 from .training.loop import NotSeparableError as NotSeparableError
 from .training.predict import predict as predict
+from .training.sharding.grid import grid as grid
 from .training.state import Info as Info
 from .training.state import Objective as Objective
 from .training.state import State as State

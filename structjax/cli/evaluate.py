@@ -22,7 +22,9 @@ def run(arguments: argparse.Namespace) -> None:
     predicted: Any = []
     for batch in files.stream(arguments.data, shared.reading(arguments), say, expected, gold=True):
         with shared.naming(arguments.data):
-            predicted.extend(model.score(batch.examples.inputs, notice=say).best())
+            predicted.extend(
+                model.score(batch.examples.inputs, notice=say, devices=arguments.devices).best()
+            )
         outputs.extend(batch.examples.outputs or ())
     gold = shared.gold_outputs(task, outputs)
     predicted = np.array(predicted) if task.name == "labels" else predicted

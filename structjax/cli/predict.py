@@ -29,7 +29,7 @@ def run(arguments: argparse.Namespace) -> None:
 
     def written(batch: files.Batch) -> bytes:
         with shared.naming(arguments.data):
-            scored = model.score(batch.examples.inputs, notice=say)
+            scored = model.score(batch.examples.inputs, notice=say, devices=arguments.devices)
             predictions = _predictions(scored, count, arguments.confidence)
         return batch.written(predictions).encode("utf-8", "backslashreplace")
 

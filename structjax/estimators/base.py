@@ -29,6 +29,7 @@ class Estimator(BaseEstimator):
     """
 
     _task: ClassVar[str]
+    devices: int
     model_: Model
 
     def __init__(
@@ -122,7 +123,7 @@ class Estimator(BaseEstimator):
         """Returns the score `F(x, y)` of each input with its given output."""
         check_is_fitted(self)
         inputs, outputs, _ = self._labelled(self.model_, X, y)
-        return self.model_.score(inputs).compatibility(outputs)
+        return self.model_.score(inputs, devices=self.devices).compatibility(outputs)
 
     def compress(self, rows: int) -> Self:
         """Shrinks a fitted kernel model to at most `rows` support rows. See `compress`."""
@@ -166,7 +167,7 @@ class Estimator(BaseEstimator):
 
     def _scored(self, X: Any) -> Scored:
         check_is_fitted(self)
-        return self.model_.score(self._inputs(X))
+        return self.model_.score(self._inputs(X), devices=self.devices)
 
     def _options(self) -> Options:
         given = self.get_params(deep=False)

@@ -49,7 +49,7 @@ class LabelVectorClassifier(ClassifierMixin, Estimator):
         """Returns the share of rows whose labels are all right."""
         check_is_fitted(self)
         inputs, gold, _ = self._labelled(self.model_, X, y)
-        predicted = self.model_.score(inputs).best()
+        predicted = self.model_.score(inputs, devices=self.devices).best()
         check_consistent_length(gold, predicted, sample_weight)
         right = (gold[:, : predicted.shape[1]] == predicted).all(axis=1)
         return float(np.average(right, weights=sample_weight))

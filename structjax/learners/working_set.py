@@ -24,6 +24,7 @@ from structjax.protocols import Memory, Respond, Structure, Terms
 from structjax.pytrees import pytree, static
 
 _PAIR_STEPS = 10  # More steps in a visit save no epochs.
+_TIE = 0.01  # Gains that differ by this share of their range count as equal.
 
 
 @pytree
@@ -104,8 +105,11 @@ def _improve(alpha: Array, gains: Array, gram: Array, usable: Array, limit: Arra
 
     def move(_: Scalar, carry: tuple[Array, Array]) -> tuple[Array, Array]:
         alpha, gains = carry
-        to = jnp.where(usable, gains, -jnp.inf).argmax()
-        away = jnp.where(alpha > 0, gains, jnp.inf).argmin()
+        takers, givers = jnp.where(usable, gains, -jnp.inf), jnp.where(alpha > 0, gains, jnp.inf)
+        # A step leaves its two entries tied, and rounding must not be what picks between them.
+        most, least = takers.max(), givers.min()
+        near = _TIE * (most - least)
+        to, away = (takers >= most - near).argmax(), (givers <= least + near).argmax()
         direction = xla.take(gram, to) - xla.take(gram, away)
         slope = xla.take(gains, to) - xla.take(gains, away)
         curvature = jnp.maximum(xla.take(direction, to) - xla.take(direction, away), 0)

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from typing import Any, cast
 
 import numpy as np
+from jax.sharding import Mesh
 
 from structjax.encoders.tables import Matrix
 from structjax.models.label_task import LabelTask
@@ -19,6 +20,7 @@ from structjax.protocols import Ranked, Scores
 from structjax.training import answers
 from structjax.training.compress import compress
 from structjax.training.predict import Potentials, best_outputs, site_potentials
+from structjax.training.sharding import meshes
 from structjax.training.trainer import Trainer
 
 
@@ -64,19 +66,24 @@ class Model:
         state = compress(self.trainer, self.learned.state(self.trainer), rows)
         return dataclasses.replace(self, learned=Learned.of(self.trainer, state))
 
-    def potentials(self, x: Matrix) -> np.ndarray:
+    def potentials(self, x: Matrix, mesh: Mesh | None = None) -> np.ndarray:
         """Returns the potentials of rows that are already scaled."""
-        return site_potentials(self._scores, x, self.row_size)
+        return site_potentials(self._scores, x, self.row_size, mesh)
 
     def score(
-        self, inputs: Any, sites: Sites | None = None, notice: Notice = warnings.warn
+        self,
+        inputs: Any,
+        sites: Sites | None = None,
+        notice: Notice = warnings.warn,
+        devices: int | None = None,
     ) -> "Scored":
         """Returns the potentials of inputs, from which all answers follow."""
         sites = sites or self.task.sites(inputs)
-        rows = self.potentials(self.recipe.matrix(sites))
+        mesh = meshes.of_size(self.options.devices if devices is None else devices, local=True)
+        rows = self.potentials(self.recipe.matrix(sites), mesh)
         potentials = Potentials(rows, self.learned.shared, sites.lengths)
         structure = cast(Ranked, self.trainer.structure)
-        return Scored(self.task, structure, potentials, self.temperature, inputs, notice)
+        return Scored(self.task, structure, potentials, self.temperature, inputs, notice, mesh)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -89,6 +96,7 @@ class Scored:
     temperature: float
     inputs: Any
     notice: Notice
+    mesh: Mesh | None = None
 
     @property
     def lengths(self) -> np.ndarray:
@@ -97,7 +105,7 @@ class Scored:
 
     def best(self) -> Any:
         """Returns the best output of each input."""
-        y = best_outputs(self.structure, self.potentials)
+        y = best_outputs(self.structure, self.potentials, self.mesh)
         if isinstance(self.task, LabelTask) and len(rows := np.flatnonzero(~self.task.allows(y))):
             rest = Potentials(
                 self.potentials.sites[rows], self.potentials.shared, self.lengths[rows]

@@ -4,7 +4,6 @@ The data go to the device in pieces of one shape, so that data of any size share
 """
 
 import dataclasses
-import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,6 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.sharding import Mesh
 from jaxtyping import Array, Scalar
 
 from structjax import loops, shapes, xla
@@ -20,6 +20,7 @@ from structjax.features.inputs import HostMatrix, Rows, check_width, checked_mat
 from structjax.parts import Parts
 from structjax.protocols import Scores, Structure
 from structjax.scorers.linear import LinearScores
+from structjax.training.sharding.stacks import each_piece
 from structjax.training.state import State, check_complete
 from structjax.training.trainer import Trainer
 
@@ -36,7 +37,9 @@ class Potentials:
     lengths: np.ndarray  # [examples]
 
 
-def predict(trainer: Trainer, state: State, x: Any, lengths: Any = None) -> np.ndarray:
+def predict(
+    trainer: Trainer, state: State, x: Any, lengths: Any = None, *, mesh: Mesh | None = None
+) -> np.ndarray:
     """Returns the best outputs for checked inputs, with a row for each row of `x`.
 
     Args:
@@ -44,13 +47,14 @@ def predict(trainer: Trainer, state: State, x: Any, lengths: Any = None) -> np.n
       state: A trained state.
       x: An array, a SciPy sparse matrix or a `Sparse`, with a row for each site.
       lengths: For sequences, how many consecutive rows each has.
+      mesh: Devices to shard the examples over. Each gets a copy of the model.
     """
     check_complete(state)
     matrix, one_site = checked_matrix(x), trainer.structure.layout.one_site
     lengths = checked_lengths(lengths, matrix.shape[0], one_site=one_site)
     scores, shared = trainer.predictor(state)
-    potentials = Potentials(site_potentials(scores, matrix), np.asarray(shared), lengths)
-    outputs = best_outputs(trainer.structure, potentials)
+    potentials = Potentials(site_potentials(scores, matrix, mesh=mesh), np.asarray(shared), lengths)
+    outputs = best_outputs(trainer.structure, potentials, mesh)
     for site in [] if one_site else np.flatnonzero(outputs < 0)[:1]:
         sequence, _ = shapes.locate(site, lengths)
         raise ValueError(
@@ -59,7 +63,9 @@ def predict(trainer: Trainer, state: State, x: Any, lengths: Any = None) -> np.n
     return outputs
 
 
-def site_potentials(scores: Scores, x: HostMatrix, row_size: int = 1) -> np.ndarray:
+def site_potentials(
+    scores: Scores, x: HostMatrix, row_size: int = 1, mesh: Mesh | None = None
+) -> np.ndarray:
     """Returns a row of potentials for each row of a checked matrix.
 
     Sparse matrices whose rows have up to `row_size` entries share their compiled code.
@@ -69,7 +75,7 @@ def site_potentials(scores: Scores, x: HostMatrix, row_size: int = 1) -> np.ndar
         check_width(x.shape[1], len(weights := np.asarray(scores.weights.current)))
         potentials = x @ weights
     else:
-        potentials = _in_pieces(scores, x, row_size)
+        potentials = _in_pieces(scores, x, row_size, mesh)
     if not np.isfinite(potentials).all():
         bad = np.flatnonzero(~np.isfinite(potentials).all(axis=1))[0]
         raise FloatingPointError(
@@ -78,36 +84,37 @@ def site_potentials(scores: Scores, x: HostMatrix, row_size: int = 1) -> np.ndar
     return potentials
 
 
-def _in_pieces(scores: Scores, x: HostMatrix, row_size: int) -> np.ndarray:
+def _in_pieces(scores: Scores, x: HostMatrix, row_size: int, mesh: Mesh | None) -> np.ndarray:
     size, rows = x.shape[0], _piece(max(scores.width, x.shape[1] * isinstance(x, np.ndarray)))
     if not isinstance(x, np.ndarray):
         row_size = int(np.diff(x.indptr).max(initial=row_size))
-    found = []
-    for first in range(0, max(size, 1), rows):
-        piece = matrix_rows(
-            x if size <= rows else x[first : first + rows], rows=rows, row_size=row_size
-        )
-        found.append(_potentials(scores, piece, min(rows, size - first)))
-    return np.concatenate(found)[:size]
+
+    def piece(first: int) -> tuple[Rows, int]:
+        some = x if size <= rows else x[first : first + rows]
+        return matrix_rows(some, rows=rows, row_size=row_size), some.shape[0]
+
+    pieces = map(piece, range(0, max(size, 1), rows))
+    return np.concatenate(list(each_piece(_potentials, scores, pieces, mesh)))[:size]
 
 
-@loops.host_jit
 def _potentials(scores: Scores, x: Rows, count: Scalar) -> Array:
     return scores.potentials(x, count)
 
 
-def best_outputs(structure: Structure, potentials: Potentials) -> np.ndarray:
+def best_outputs(
+    structure: Structure, potentials: Potentials, mesh: Mesh | None = None
+) -> np.ndarray:
     """Returns the best output of each example, packed as the sites are."""
     lengths, width = potentials.lengths, potentials.sites.shape[1]
     sizes = padded_lengths(structure, lengths, _SHORT)
     outputs = None
     for size in sorted(set(sizes.tolist())) or [1]:
         rows = _piece(width) + 2 * size
-        for examples in _pieces(np.flatnonzero(sizes == size), lengths, rows - size):
+        groups = list(_pieces(np.flatnonzero(sizes == size), lengths, rows - size))
+        pieces = (_padded(potentials, examples, rows) for examples in groups)
+        found = each_piece(_best, structure, pieces, mesh, size=size)
+        for examples, best in zip(groups, map(np.asarray, found), strict=True):
             sites = shapes.sites_of(examples, lengths)
-            starts = np.append(0, lengths[examples].cumsum()).astype(np.int32)
-            piece = shapes.padded(potentials.sites[sites], rows), shapes.padded(starts, rows + 1)
-            best = np.asarray(_best(structure, *piece, potentials.shared, len(examples), size))
             if outputs is None:
                 outputs = np.empty((len(potentials.sites), *best.shape[1:]), best.dtype)
             outputs[sites] = best[: len(sites)]
@@ -137,7 +144,13 @@ def _pieces(examples: np.ndarray, lengths: np.ndarray, rows: int) -> Iterator[np
             return
 
 
-@functools.partial(loops.host_jit, static_argnames="size")
+def _padded(potentials: Potentials, examples: np.ndarray, rows: int) -> tuple[Any, ...]:
+    """Returns some examples as `_best` takes them."""
+    sites = potentials.sites[shapes.sites_of(examples, potentials.lengths)]
+    starts = shapes.padded(np.append(0, potentials.lengths[examples].cumsum()), rows + 1)
+    return shapes.padded(sites, rows), starts.astype(np.int32), potentials.shared, len(examples)
+
+
 def _best(
     structure: Structure,
     sites: Any,
