@@ -23,6 +23,7 @@ from experiments import binary, reporting
 from experiments.corpora.conll import Tagged, read_columns
 from structjax.dataset import Dataset
 from structjax.training.blocks import epoch_order
+from structjax.training.dropout import Dropout
 from structjax.training.sharding import meshes, placements, relay, stacks
 from structjax.training.sharding.shares import Shares
 
@@ -41,7 +42,7 @@ def counts(trainer: sj.Trainer, data: Dataset, devices: int) -> dict[str, Any]:
     run, messages = placement.placed(placement.begin()), []
     sites = max(map(len, Shares.of(data, devices).sites.rows))
     if isinstance(placement, placements.ShardedRows):
-        order, data = placement.ordered(epoch_order(data, None, 0)), placement.data
+        data, order = placement.planned(epoch_order(data, None, 0), Dropout(0, 0, 1))
         learn = jax.jit(stacks.spread(relay.learn, placement.mesh).__wrapped__)
         span = stacks.copied(placement.mesh, (0, 1))
         program = learn.lower(placement.trainers, run, data, order, *span).compile().as_text()

@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+import gc
 import importlib
 import logging
 import os
@@ -28,6 +29,7 @@ _COMMANDS = {
 def main() -> None:
     """Runs the command that the arguments name."""
     logging.getLogger("jax").setLevel(logging.ERROR)  # absl would print its search for a TPU.
+    gc.set_threshold(100_000)  # Tokens and traces are many small objects, and none is garbage.
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     for number in (signal.SIGINT, signal.SIGTERM):

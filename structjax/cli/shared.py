@@ -64,12 +64,12 @@ def gold_outputs(task: "Task", outputs: Sequence[Any]) -> Any:
 
 
 @contextlib.contextmanager
-def naming(paths: Sequence[str]) -> Iterator[None]:
-    """Adds the files' names to an error about their examples."""
+def naming(paths: Sequence[str], other: str | None = None) -> Iterator[None]:
+    """Adds the files' names to an error about their examples, and not to one about `other`."""
     try:
         yield
     except (ValueError, FloatingPointError) as error:
-        if any(path in str(error) for path in paths):
+        if str(error).startswith((*paths, *filter(None, [other]))):
             raise
         raise ValueError(f"{', '.join(paths)}: {error}") from None
 

@@ -8,6 +8,7 @@ from typing import Any
 from structjax.cli import processes, shared
 from structjax.cli.terminal import say
 from structjax.formats import files
+from structjax.models import limits
 from structjax.models.options import Options
 
 
@@ -20,6 +21,8 @@ def run(arguments: argparse.Namespace) -> None:
         [arguments.model, options.checkpoint], arguments.data + (arguments.dev or [])
     )
     examples = files.read(arguments.data, reading, say)
+    with shared.naming(arguments.data):
+        limits.check_examples(examples)
 
     shared.start_jax()  # Only now, so that a bad file or flag is refused at once.
     processes.join(arguments)
@@ -48,7 +51,7 @@ def run(arguments: argparse.Namespace) -> None:
         dev = learning.Labelled(
             found.inputs, shared.gold_outputs(job.model.task, found.outputs or ())
         )
-    with shared.naming(arguments.data):
+    with shared.naming(arguments.data, options.checkpoint):
         model = job.run(dev)
     if meshes.leads(mesh):
         model_file.save(model, arguments.model)

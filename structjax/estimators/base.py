@@ -54,6 +54,7 @@ class Estimator(BaseEstimator):
         order: int = 1,
         window: int | None = None,
         scheme: str = "auto",
+        dropout: float | None = None,
         nonempty: bool | str = "auto",
         budget: int | None = None,
         labels: str | Sequence[str] | None = None,
@@ -107,7 +108,9 @@ class Estimator(BaseEstimator):
             self.model_ = dataclasses.replace(job.run(), options=options)
         else:
             data = self._labelled(self.model_, X, y)._replace(weights=sample_weight)
-            self.model_ = learning.further(self.model_, data, self._reporter()).run()
+            self.model_ = learning.further(
+                self.model_, data, self._options(), self._reporter()
+            ).run()
         return self
 
     def predict(self, X: Any) -> Any:

@@ -16,6 +16,7 @@ from structjax.training.fit import SVM_EPOCHS
 
 _DENSE_SHARE, _FEW_COLUMNS, _MOST_DENSE_CELLS = 0.1, 300, 2**28
 _SAMPLE = 20_000  # Rows from which scales are estimated.
+_DROPOUT = 0.3
 _CORRELATED = 0.2
 _WORK = 3.6e9  # Weights looked up in a linear run, where that makes from 10 to 30 passes.
 _MANY_SITES, _BUDGET = 100_000, 2000  # Past the first, the default kernel gets the second.
@@ -42,6 +43,12 @@ def recipe(task: Task, sites: Sites, outputs: Any, options: Options) -> Recipe:
             budget = _BUDGET
     elif kernel == "linear":
         budget = None
+    dropout = options.dropout
+    if dropout is None:  # A kernel that the user names is trained as the papers train it.
+        dropout = _DROPOUT * (
+            options.kernel == "auto" and task.kind == "columns" and bool(options.normalize)
+        )
+    dropout *= kernel == "linear" and task.name == "sequence" and not is_svm
     normalize = options.normalize
     if normalize == "auto":  # A given bandwidth or function is in the units of the given inputs.
         normalize = not callable(kernel) and (kernel != "rbf" or options.bandwidth is None)
@@ -74,6 +81,7 @@ def recipe(task: Task, sites: Sites, outputs: Any, options: Options) -> Recipe:
         normalize=normalize,
         C=options.C or _C(task, outputs, kernel, is_svm) / diagonal,
         epochs=options.epochs or (SVM_EPOCHS if is_svm else _epochs(task, kernel, sites)),
+        dropout=dropout,
         budget=budget,
     )
     return Recipe(chosen, scaled, window, kernel_scale)

@@ -16,14 +16,26 @@ from structjax.models import calibration, defaults
 from structjax.models.label_task import LabelTask
 from structjax.models.learned import Learned
 from structjax.models.model import Model
-from structjax.models.options import SVMS, Options
-from structjax.models.sequence_task import sequence_task
+from structjax.models.options import SVMS, Options, ignored
+from structjax.models.sequence_task import sequence_task, stray_tags
 from structjax.models.task import Notice, Sites, Task, main_score
 from structjax.models.tree_task import parsable, tree_task
 from structjax.training import loop
 from structjax.training.fit import INEXACT
 from structjax.training.sharding import meshes, placements
 from structjax.training.state import State
+
+_STEERING = (
+    "learner",
+    "C",
+    "cost",
+    "cost_scale",
+    "miss_weight",
+    "rival",
+    "margin",
+    "shuffle",
+    "seed",
+)
 
 
 class Labelled(NamedTuple):
@@ -66,9 +78,15 @@ def begin(
     else:
         begun, sites, window = sequence_task(data.inputs, data.outputs, chosen, classes)
         chosen = dataclasses.replace(chosen, window=window)
-    if chosen.miss_weight != 1 and chosen.cost in ("zero_one", "average"):
-        reporter.notice(f"cost={chosen.cost} ignores miss_weight: use hamming or asymmetric.")
+        if stray := stray_tags(begun, data.outputs):
+            reporter.notice(stray)
     recipe = defaults.recipe(begun, sites, data.outputs, chosen)
+    kernel = recipe.options.kernel
+    if idle := ignored(options.checked(), kernel, begun.name):
+        reporter.notice(
+            f"Ignoring {', '.join(idle)}: of no use to the task {begun.name} with "
+            f"kernel={kernel}, learner={chosen.learner} and cost={chosen.cost}."
+        )
     nothing = Learned(np.zeros((0, 0)), np.zeros(0), None, 0)
     model = Model(begun, recipe, nothing, 1.0, 1, options.checked(), {}, schema)
     reporter.say(describe(model, sites))
@@ -84,9 +102,12 @@ def check_online(options: Options) -> None:
         )
 
 
-def further(model: Model, data: Labelled, reporter: Reporter) -> "Job":
-    """Returns the job of one more pass, over new examples. They may bring new features and tags."""
-    check_online(model.options)
+def further(model: Model, data: Labelled, given: Options, reporter: Reporter) -> "Job":
+    """Returns the job of one pass over new examples. They may bring new features and tags.
+
+    Of the options `given` now, those that only steer a step replace the model's.
+    """
+    check_online(given)
     data = _usable(data, model.task.name, reporter.notice)
     task, sites = model.task.extended(data.inputs, data.outputs)
     scaling = model.recipe.scaling.extended(sites.x)
@@ -95,10 +116,16 @@ def further(model: Model, data: Labelled, reporter: Reporter) -> "Job":
         scaling.width,
         2 * model.recipe.window + 1,
     )
-    options = dataclasses.replace(model.recipe.options, epochs=1, checkpoint=None)
+    steering = {
+        name: getattr(given, name) for name in _STEERING if getattr(given, name) is not None
+    }
+    options = dataclasses.replace(model.recipe.options, **steering, epochs=1, checkpoint=None)
     recipe = dataclasses.replace(model.recipe, options=options, scaling=scaling)
     return Job(
-        dataclasses.replace(model, task=task, recipe=recipe, learned=learned), sites, data, reporter
+        dataclasses.replace(model, task=task, recipe=recipe, learned=learned, options=given),
+        sites,
+        data,
+        reporter,
     )
 
 
@@ -138,29 +165,18 @@ class Job:
 
         judge = _Dev(dev, task.sites(dev.inputs), self.reporter) if dev else None
         hooks = loop.Hooks(
-            score=(lambda epoch, state: judge.score(epoch, taken(state))) if judge else None,
-            probe=None
-            if judge or continued
-            else lambda state, unseen: self._probe(taken(state), unseen),
             checkpoint=options.checkpoint,
-            job=json.dumps(
-                [
-                    options.learner,
-                    options.rival,
-                    options.cost,
-                    options.margin,
-                    options.average,
-                    options.budget,
-                    judge and judge.digest,
-                ]
-            ),
+            job=json.dumps([options.average, options.dropout, judge and judge.digest]),
             progress=self.reporter.progress,
             say=self.reporter.say,
         )
+        if judge:
+            hooks = hooks._replace(score=lambda epoch, state: judge.score(epoch, taken(state)))
+        elif not continued:
+            hooks = hooks._replace(probe=lambda state, unseen: self._probe(taken(state), unseen))
         assert options.epochs is not None
-        schedule = loop.Schedule(
-            options.epochs, options.tol, options.seed if options.shuffle else None
-        )
+        seed = options.seed if options.shuffle else None
+        schedule = loop.Schedule(options.epochs, options.tol, seed, options.dropout or 0.0)
         with meshes.home(mesh):
             start = model.learned.state(trainer) if continued else None
         outcome = loop.run(trainer, packed, start, schedule, hooks, mesh)
@@ -176,6 +192,8 @@ class Job:
             # The scores have grown since the first pass, and the temperature grows with them.
             later = trained.score(None, self._sites_of(np.array(outcome.probed["examples"])))
             temperature = outcome.probed["ratio"] * calibration.spread(later.potentials)
+        if temperature is None and not continued:
+            self.reporter.say("There are too few examples to calibrate the confidence on.")
         return dataclasses.replace(trained, temperature=temperature or model.temperature)
 
     def _probe(self, model: Model, unseen: np.ndarray) -> dict[str, Any] | None:
@@ -230,6 +248,8 @@ def describe(model: Model, sites: Sites) -> str:
     values = {name: value for name in shown if (value := getattr(options, name)) is not None}
     if options.nonempty is True:
         values["nonempty"] = True
+    if options.dropout:
+        values["dropout"] = options.dropout
     if task.name == "sequence":
         values["scheme"] = getattr(task.tags.scheme, "name", "none")  # type: ignore[attr-defined]
     chosen = (f"{n}={v:.3g}" if isinstance(v, float) else f"{n}={v}" for n, v in values.items())

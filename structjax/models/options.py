@@ -42,6 +42,7 @@ class Options:
     order: int = _option(1, (1, 2), "of a chain: how many earlier tags a tag depends on")
     window: int | None = _option(None, int, "tokens of context on each side", least=0)
     scheme: str = _option("auto", SCHEMES, "how tags mark spans")
+    dropout: float | None = _option(None, float, "the share of features hidden in a pass", least=0)
     nonempty: Any = _option("auto", ("auto", True, False), "whether every row gets some label")
     budget: int | None = _option(None, int, "the most support rows that an online learner keeps")
     labels: Any = _option(None, str, "a table's label columns: names with commas, or a Mulan XML")
@@ -58,6 +59,8 @@ class Options:
             raise ValueError("an SVM needs rival=max_loss: use an online learner, such as pa1")
         if options.learner in SVMS and options.budget is not None:
             raise ValueError("budget is for online learners: use pa1, or compress the trained SVM")
+        if options.dropout is not None and options.dropout >= 1:
+            raise ValueError(f"dropout must be less than 1, got {options.dropout}")
         return options
 
 
@@ -66,6 +69,7 @@ def ignored(given: Options, kernel: Any, task: str) -> list[str]:
     idle = {
         "degree offset": kernel != "polynomial",
         "bandwidth": kernel != "rbf",
+        "dropout": kernel != "linear" or task != "sequence" or given.learner in SVMS,
         "budget": kernel == "linear",
         "order window scheme": task != "sequence",
         "nonempty": task != "labels",

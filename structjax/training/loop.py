@@ -17,6 +17,7 @@ from structjax.dataset import Dataset
 from structjax.training import epoch, footprint, job
 from structjax.training.blocks import Order, epoch_order
 from structjax.training.checkpoint import Checkpoint, Progress, Snapshot
+from structjax.training.dropout import Dropout
 from structjax.training.placement import Placement
 from structjax.training.sharding import meshes, placements, stacks
 from structjax.training.state import Info, Objective, State
@@ -37,6 +38,7 @@ class Schedule(NamedTuple):
     epochs: int
     tol: float
     seed: int | None  # None keeps the order of the data.
+    dropout: float = 0.0  # The share of sparse features that each epoch hides.
 
 
 class Hooks(NamedTuple):
@@ -205,10 +207,11 @@ class _Loop:
         self, run: Any, order: Order, positions: range, number: int, bar: tqdm.tqdm
     ) -> tuple[Any, list[Info]]:
         infos, examples = [], np.diff(self.data.firsts)[np.asarray(order.blocks)]
-        placement, order = self.placement, self.placement.ordered(order)
+        placement, (*_, seed, share) = self.placement, self.schedule
+        plan = placement.planned(order, Dropout(share, seed or 0, number))
         for apart in _cut(positions, placement.stride(number)):
             for some in _cut(apart, _BLOCKS_PER_CALL * placement.pace):
-                run, info = placement.learn(run, order, some.start, some.stop)
+                run, info = placement.learn(run, plan, some.start, some.stop)
                 infos.append(info)
                 if not np.isfinite(info.loss):
                     raise FloatingPointError(
@@ -231,7 +234,7 @@ def _is_true(answer: Any) -> bool:
 
 def _has_ended(progress: Progress, schedule: Schedule) -> bool:
     """Returns whether the run is over, and says so if an SVM cannot or did not converge."""
-    (epochs, tol, _), last = schedule, progress.epoch == schedule.epochs
+    (epochs, tol, *_), last = schedule, progress.epoch == schedule.epochs
     if progress.now.objective is None:
         return last
     objective = jax.device_get(progress.now.objective)

@@ -1,7 +1,7 @@
 """Where a training run is kept: on one device here, and on several in `sharding`."""
 
 import dataclasses
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeAlias
 
 import jax
 
@@ -10,9 +10,12 @@ from structjax.dataset import Dataset
 from structjax.pytrees import pytree
 from structjax.training import epoch
 from structjax.training.blocks import Order, Run
+from structjax.training.dropout import Dropout
 from structjax.training.state import Info, Objective, State
 from structjax.training.trainer import Trainer
 from structjax.weights import Weights
+
+Plan: TypeAlias = tuple[Dataset, Order]
 
 _learn = loops.host_jit(epoch.learn, donate_argnames="run")
 _measure = loops.host_jit(epoch.measure, donate_argnames="run")
@@ -44,11 +47,11 @@ class Placement(Protocol):
     def placed(self, run: Run) -> Any:
         """Moves a whole run to its devices."""
 
-    def ordered(self, order: Order) -> Order:
-        """Moves an epoch's order to the devices."""
+    def planned(self, order: Order, dropout: Dropout) -> Plan:
+        """Returns an epoch's data and order, on the devices."""
 
-    def learn(self, run: Any, order: Order, first: int, stop: int) -> tuple[Any, Info]:
-        """Learns from the blocks `order.blocks[first:stop]`."""
+    def learn(self, run: Any, plan: Plan, first: int, stop: int) -> tuple[Any, Info]:
+        """Learns from the blocks from `first` to `stop` in the order of `plan`."""
 
     def settled(self, run: Any) -> Any:
         """Makes the devices agree on one model, which `measure` and `whole` need."""
@@ -86,13 +89,13 @@ class OneDevice:
         sweep: Any = jax.jit(type(scores).open)(scores, self.data)
         return dataclasses.replace(run, sweep=dataclasses.replace(sweep, weights=run.sweep.weights))
 
-    def ordered(self, order: Order) -> Order:
-        """Returns `order`."""
-        return order
+    def planned(self, order: Order, dropout: Dropout) -> Plan:
+        """Returns an epoch's data and order."""
+        return dropout(self.data), order
 
-    def learn(self, run: Run, order: Order, first: int, stop: int) -> tuple[Run, Info]:
-        """Learns from the blocks `order.blocks[first:stop]`."""
-        run, info = _learn(self.trainer, run, self.data, order, first, stop)
+    def learn(self, run: Run, plan: Plan, first: int, stop: int) -> tuple[Run, Info]:
+        """Learns from the blocks from `first` to `stop` in the order of `plan`."""
+        run, info = _learn(self.trainer, run, *plan, first, stop)
         return run, jax.device_get(info)
 
     def settled(self, run: Run) -> Run:

@@ -194,7 +194,8 @@ def test_an_svms_weight_multiplies_its_c():
 
 @pytest.mark.parametrize("kernel", ["linear", "rbf"])
 def test_partial_fit_in_pieces_equals_one_pass(kernel):
-    options = {"kernel": kernel, "shuffle": False, "normalize": False, "bandwidth": 1.0, "C": 1.0}
+    options = {"kernel": kernel, "shuffle": False, "normalize": False, "C": 1.0}
+    options |= {"bandwidth": 1.0} if kernel == "rbf" else {}
     whole = LabelVectorClassifier(epochs=1, **options).fit(X, Y)
     pieces = LabelVectorClassifier(**options)
     for rows in np.array_split(np.arange(len(X)), 3):

@@ -168,3 +168,10 @@ def test_a_stray_gold_tag_leaves_span_scores_defined(fitted):
     assert scores["span_f1"] == pytest.approx(2 / 3)
     with pytest.raises(ValueError, match="sequence 1 has nan"):
         SequenceTagger().fit([["a"], ["b"]], [["O"], [np.nan]])
+
+
+def test_idle_options_and_a_tag_that_spoils_the_spans_get_a_notice():
+    with pytest.warns(UserWarning, match="Ignoring degree, nonempty"):
+        SequenceTagger(degree=3, nonempty=True, epochs=1).fit(X, Y)
+    with pytest.warns(UserWarning, match="because of '0' in sequence 40"):
+        SequenceTagger(epochs=1).fit([*X, ["."]], [*Y, ["0"]])

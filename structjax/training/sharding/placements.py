@@ -20,8 +20,9 @@ from structjax.scorers.kernel_scores import KernelScores
 from structjax.scorers.support import SupportBuffer
 from structjax.training import epoch
 from structjax.training.blocks import Order, Run
+from structjax.training.dropout import Dropout
 from structjax.training.memory import Memories
-from structjax.training.placement import OneDevice, Placement, SiteWeights
+from structjax.training.placement import OneDevice, Placement, Plan, SiteWeights
 from structjax.training.sharding import meshes, mixing, relay, stacks
 from structjax.training.sharding.shares import Shares
 from structjax.training.state import Info, Objective, State
@@ -77,9 +78,9 @@ class _OnMesh:
         """The stack of copies of the trainer."""
         return stacks.copied(self.mesh, self.trainer)
 
-    def ordered(self, order: Order) -> Order:
-        """Returns the stack of the devices' orders."""
-        return self._dealt(functools.partial(self.shares.order, order))
+    def planned(self, order: Order, dropout: Dropout) -> Plan:
+        """Returns the stacks of the devices' data and orders."""
+        return dropout(self.data), self._dealt(functools.partial(self.shares.order, order))
 
     def _datasets(self) -> list[Dataset]:
         return self.shares.datasets()
@@ -87,9 +88,9 @@ class _OnMesh:
     def _dealt(self, own: Callable[[int], Any]) -> Any:
         return stacks.stacked(self.mesh, list(map(own, range(self.mesh.size))))
 
-    def _learn(self, learn: Any, run: Run, order: Order, *span: int) -> tuple[Run, Info]:
+    def _learn(self, learn: Any, run: Run, plan: Plan, *span: int) -> tuple[Run, Info]:
         run, infos = stacks.spread(learn, self.mesh, donate=(1,))(
-            self.trainers, run, self.data, order, *stacks.copied(self.mesh, span)
+            self.trainers, run, *plan, *stacks.copied(self.mesh, span)
         )
         return run, jax.tree.map(np.sum, stacks.gathered(infos))
 
@@ -146,9 +147,9 @@ class ShardedRows(_OnMesh):
             )
         return dataclasses.replace(stack, sweep=sweep)
 
-    def learn(self, run: Run, order: Order, first: int, stop: int) -> tuple[Run, Info]:
+    def learn(self, run: Run, plan: Plan, first: int, stop: int) -> tuple[Run, Info]:
         """Learns from some blocks, one after the other."""
-        return self._learn(relay.learn, run, order, first, stop)
+        return self._learn(relay.learn, run, plan, first, stop)
 
     def settled(self, run: Run) -> Run:
         """Returns `run`: the devices agree after every block."""
@@ -212,9 +213,9 @@ class MixedWeights(_OnMesh):
         stack = self._split(memories, functools.partial(mixing.part, run))
         return stack, stacks.copied(self.mesh, mixing.agreed(run, run.sweep.velocities))
 
-    def learn(self, run: _Mixing, order: Order, first: int, stop: int) -> tuple[_Mixing, Info]:
+    def learn(self, run: _Mixing, plan: Plan, first: int, stop: int) -> tuple[_Mixing, Info]:
         """Lets each device learn from its own among some blocks."""
-        stack, info = self._learn(epoch.learn, run[0], order, first, stop)
+        stack, info = self._learn(epoch.learn, run[0], plan, first, stop)
         return (stack, run[1]), info
 
     def settled(self, run: _Mixing) -> _Mixing:
