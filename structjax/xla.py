@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -9,6 +10,14 @@ from jax.custom_batching import custom_vmap
 from jaxtyping import Array, ArrayLike
 
 _TINY_PRODUCT = 4095  # Up to this many terms, calling a library costs more than the product.
+
+
+def block_size(on_cpu: int) -> int:
+    """Returns how many rows to multiply at a time.
+
+    On a CPU a block must stay in the cache. An accelerator needs a larger one to be kept busy.
+    """
+    return on_cpu if jax.default_backend() == "cpu" else 8 * on_cpu
 
 
 def matmul(a: Array | np.ndarray, b: Array | np.ndarray) -> Array:

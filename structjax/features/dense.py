@@ -41,8 +41,8 @@ class DenseRows:
 
     @property
     def tile(self) -> int:
-        """How many rows to call `dot_with` on at a time: a power of two up to 256."""
-        return 256
+        """How many rows to call `dot_with` on at a time: a power of two."""
+        return xla.block_size(256)
 
     def take(self, index: Int[Array, " taken"]) -> "DenseRows":
         """Returns the rows at `index`."""

@@ -81,7 +81,7 @@ class Expansion:
     def given_dots(self, x: Rows, dots: Callable[[Array], Array]) -> Float[Array, "sites width"]:
         """Returns the potentials of `x`, where `dots(rows)` is `inputs[rows] @ x.T`."""
         share = len(self.rows) // 24 // 256 * 256
-        chunk = min(max(_LEAST_CHUNK, share), _MOST_CHUNK, len(self.rows))
+        chunk = min(xla.block_size(min(max(_LEAST_CHUNK, share), _MOST_CHUNK)), len(self.rows))
 
         def add_chunk(i: Array, total: Array) -> Array:
             terms = self.first + i * chunk + jnp.arange(chunk)

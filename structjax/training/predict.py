@@ -131,7 +131,8 @@ def padded_lengths(structure: Structure, lengths: np.ndarray, least: int) -> np.
 
 
 def _piece(width: int) -> int:
-    return min(max(_LEAST_ROWS, 2 ** (_NUMBERS // width).bit_length() // 2), _MOST_ROWS)
+    rows = 2 ** (_NUMBERS // width).bit_length() // 2
+    return xla.block_size(min(max(_LEAST_ROWS, rows), _MOST_ROWS))
 
 
 def _pieces(examples: np.ndarray, lengths: np.ndarray, rows: int) -> Iterator[np.ndarray]:
