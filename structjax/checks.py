@@ -15,10 +15,18 @@ def is_concrete(value: Any) -> bool:
     return not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(value))
 
 
+def floats(value: Any) -> Array:
+    """Returns `jnp.asarray(value, float)`, without compiling a conversion for a known value."""
+    if not is_concrete(value):
+        return jnp.asarray(value, float)
+    with np.errstate(over="ignore"):
+        return jax.device_put(np.asarray(value).astype(jnp.result_type(float), casting="same_kind"))
+
+
 def positive(name: str, value: Any, *, or_zero: bool = False, max_ndim: int = 0) -> Array:
     """Returns `value` as a float array, or raises unless it is finite and positive."""
     try:
-        array = jnp.asarray(value, float)
+        array = floats(value)
     except (TypeError, ValueError):
         raise TypeError(f"{name} must be a number, got {value!r}") from None
     if array.ndim > max_ndim:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import TypeAlias
 
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Scalar
 
 from structjax import checks
@@ -74,7 +75,9 @@ def for_structure(cost: Cost | None, margin: str, num_labels: int) -> Cost:
             f"miss_weight must be one number or {num_labels}, got {len(cost.miss_weight)}"
         )
     root = checks.one_of("margin", margin, ("linear", "sqrt")) == "sqrt"
-    return Cost(cost.scale, jnp.broadcast_to(cost.miss_weight, num_labels), cost.reduction, root)
+    arrays = np if checks.is_concrete(cost.miss_weight) else jnp
+    weights = checks.floats(arrays.broadcast_to(cost.miss_weight, num_labels))
+    return Cost(cost.scale, weights, cost.reduction, root)
 
 
 def _cost(reduction: str, scale: ArrayLike, miss_weight: PerLabel) -> Cost:

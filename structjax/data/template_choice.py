@@ -1,6 +1,7 @@
 """Chooses the templates for a corpus, from the kind of its tokens and what its columns tell."""
 
 import collections
+import functools
 import itertools
 import math
 from collections.abc import Hashable, Iterable, Sequence
@@ -30,14 +31,11 @@ def chosen_templates(
             columns=1 + len(others), window=window, longest=longest
         ), window
     window = _WORD_WINDOW if window is None else window
-    chosen, by_shape = (
-        templates.default_templates(window=window),
-        _doubt(map(templates.shape, words), gold),
-    )
+    chosen, shape = templates.default_templates(window=window), functools.cache(templates.shape)
     for column, cells in enumerate(others, start=1):
         # Parts of speech decide chunks. For names they say less than capitals do, and their many
         # n-grams would only add noise.
-        telling = _doubt(cells, gold) < _MUCH_LESS * by_shape
+        telling = _doubt(cells, gold) < _MUCH_LESS * _doubt(map(shape, words), gold)
         chosen += (
             templates.column_templates(column, window)
             if telling

@@ -69,4 +69,4 @@ def pa2(C: ArrayLike = 1.0, *, rival: str = "max_loss") -> PassiveAggressive:
 
 def _learner(limit: ArrayLike, damping: ArrayLike, rival: str) -> PassiveAggressive:
     rival = checks.one_of("rival", rival, RIVALS)
-    return PassiveAggressive(jnp.asarray(limit, float), jnp.asarray(damping, float), rival)
+    return PassiveAggressive(checks.floats(limit), checks.floats(damping), rival)

@@ -222,4 +222,6 @@ def chain(
         )
     table = np.pad(table, (0, num_tags + 1 - len(table)), constant_values=True)
     table[-1, -1] = True  # The empty sequence.
-    return Chain(costs.for_structure(cost, margin, num_tags), jnp.asarray(table), num_tags, order)
+    return Chain(
+        costs.for_structure(cost, margin, num_tags), jax.device_put(table), num_tags, order
+    )
