@@ -1,13 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint docs
+.PHONY: demo test test-oldest lint docs
 
 demo: .venv/installed-library
 	$(BIN)/structjax demo
 
 test: .venv/installed-test
 	$(BIN)/pytest -q -n 2 --dist loadfile
+
+# The same, with each of the library's dependencies at its lower bound.
+test-oldest:
+	$(PYTHON) -m venv build/oldest
+	sed -n 's/^    "\([a-z-]*\)>=\([0-9.]*\).*/\1==\2/p' pyproject.toml > build/oldest/bounds.txt
+	build/oldest/bin/pip install --quiet --constraint build/oldest/bounds.txt --editable '.[test]'
+	build/oldest/bin/pytest -q -n 2 --dist loadfile
 
 lint: .venv/installed-lint
 	$(BIN)/ruff check .

@@ -39,7 +39,10 @@ def main() -> None:
 
 def _run_to_exit(arguments: argparse.Namespace) -> int:
     if status := run(arguments):
-        processes.abandon(status)
+        # At a normal exit JAX would take its time, and would wait for any other processes.
+        _drop_output()
+        sys.stderr.flush()
+        os._exit(status)
     return status
 
 

@@ -2,7 +2,6 @@
 
 import argparse
 import contextlib
-import os
 import sys
 from collections.abc import Iterator
 
@@ -69,13 +68,6 @@ def loss_reported() -> Iterator[None]:
             "lost another process. Start all again: with --checkpoint, training resumes, on any "
             f"number of devices. JAX said: {str(error).splitlines()[0]}"
         ) from None
-
-
-def abandon(status: int) -> None:
-    """Exits at once if there are other processes. At a normal exit, JAX would wait for them."""
-    if _are_several():
-        sys.stderr.flush()
-        os._exit(status)
 
 
 def _are_several() -> bool:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 
@@ -56,8 +56,8 @@ def spread(potentials: Potentials) -> float:
     return float(np.sqrt(np.square(potentials.sites, dtype=float).mean())) or 1.0
 
 
-def _golden_section(function: Any, low: float, high: float) -> float:
-    """Importing `scipy.optimize` would take longer than the search."""
+def _golden_section(function: Callable[[float], float], low: float, high: float) -> float:
+    """Finds the minimum, in less time than importing `scipy.optimize` would take."""
     ratio = (3 - 5**0.5) / 2
     best = low + ratio * (high - low)
     for _ in range(_STEPS):

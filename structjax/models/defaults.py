@@ -17,7 +17,7 @@ from structjax.training.fit import SVM_EPOCHS
 _DENSE_SHARE, _FEW_COLUMNS, _MOST_DENSE_CELLS = 0.1, 300, 2**28
 _SAMPLE = 20_000  # Rows from which scales are estimated.
 _DROPOUT = 0.3
-_CORRELATED = 0.2
+_CORRELATED = 0.2  # From this on, a table's text tells its labels.
 _WORK = 3.6e9  # Weights looked up in a linear run, where that makes from 10 to 30 passes.
 _MANY_SITES, _BUDGET = 100_000, 2000  # Past the first, the default kernel gets the second.
 # The mean of a normalised kernel's diagonal, which weighs the inputs against the shared parts.
@@ -29,26 +29,7 @@ def recipe(task: Task, sites: Sites, outputs: Any, options: Options) -> Recipe:
     """Returns the recipe that `options` leave to these training data."""
     x, is_svm, one_site = sites.x, options.learner in SVMS, task.name == "labels"
     plain, measured = _unscaled(task, x, options), _measured(task, x)
-    kernel, budget = options.kernel, options.budget
-    if kernel == "auto":
-        wanted = plain.dense or options.bandwidth is not None or budget is not None
-        wanted |= (
-            one_site
-            and len(measured) > 0
-            and x.shape[0] <= _SAMPLE
-            and not _text_tells(task, x, outputs)
-        )
-        kernel = "rbf" if wanted else "linear"
-        if wanted and budget is None and not is_svm and x.shape[0] > _MANY_SITES:
-            budget = _BUDGET
-    elif kernel == "linear":
-        budget = None
-    dropout = options.dropout
-    if dropout is None:  # A kernel that the user names is trained as the papers train it.
-        dropout = _DROPOUT * (
-            options.kernel == "auto" and task.kind == "columns" and bool(options.normalize)
-        )
-    dropout *= kernel == "linear" and task.name == "sequence" and not is_svm
+    kernel, budget = _kernel(task, x, outputs, options, plain.dense, len(measured) > 0)
     normalize = options.normalize
     if normalize == "auto":  # A given bandwidth or function is in the units of the given inputs.
         normalize = not callable(kernel) and (kernel != "rbf" or options.bandwidth is None)
@@ -81,10 +62,35 @@ def recipe(task: Task, sites: Sites, outputs: Any, options: Options) -> Recipe:
         normalize=normalize,
         C=options.C or _C(task, outputs, kernel, is_svm) / diagonal,
         epochs=options.epochs or (SVM_EPOCHS if is_svm else _epochs(task, kernel, sites)),
-        dropout=dropout,
+        dropout=_dropout(task, options, kernel),
         budget=budget,
     )
     return Recipe(chosen, scaled, window, kernel_scale)
+
+
+def _kernel(
+    task: Task, x: Matrix, outputs: Any, options: Options, dense: bool, measured: bool
+) -> tuple[Any, int | None]:
+    """Returns the kernel and its budget."""
+    if options.kernel != "auto":
+        return options.kernel, None if options.kernel == "linear" else options.budget
+    asked = options.bandwidth is not None or options.budget is not None
+    small_table = task.name == "labels" and measured and x.shape[0] <= _SAMPLE
+    if not (dense or asked or (small_table and not _text_tells(task, x, outputs))):
+        return "linear", None
+    large = x.shape[0] > _MANY_SITES and options.learner not in SVMS
+    return "rbf", options.budget or (_BUDGET if large else None)
+
+
+def _dropout(task: Task, options: Options, kernel: Any) -> float:
+    if kernel != "linear" or task.name != "sequence" or options.learner in SVMS:
+        return 0.0
+    if options.dropout is not None:
+        return options.dropout
+    # A kernel that the user names is trained as the papers train it.
+    return _DROPOUT * (
+        options.kernel == "auto" and task.kind == "columns" and bool(options.normalize)
+    )
 
 
 def _unscaled(task: Task, x: Matrix, options: Options) -> Scaling:

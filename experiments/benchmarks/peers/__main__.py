@@ -2,7 +2,7 @@
 
 python -m experiments.benchmarks.peers --page=docs/performance.md
 
-`--data_dir` is the folder that holds all corpora. The peers take most of a quarter of an hour.
+`--data_dir` is the folder that holds all corpora. The peers take most of twenty minutes.
 """
 
 import pathlib

@@ -3,12 +3,16 @@
 import pathlib
 import statistics
 import tempfile
+import time
 from collections.abc import Iterator
 from typing import Any
 
+import pycrfsuite
+
 import structjax as sj
+from experiments.baselines.crfsuite_command import features
 from experiments.benchmarks import chains
-from experiments.benchmarks.measuring import command, in_new_process, seconds
+from experiments.benchmarks.measuring import command, in_new_process
 from experiments.benchmarks.peers.comparison import (
     Comparison,
     Found,
@@ -95,17 +99,16 @@ def _span_f1(gold: pathlib.Path, output: pathlib.Path, *words: Any) -> float:
 
 
 def _sentences(data: pathlib.Path, model: pathlib.Path, is_peer: bool) -> Found:
-    import pycrfsuite
-
-    from experiments.baselines.crfsuite_command import features
-
     if is_peer:
         (tagger := pycrfsuite.Tagger()).open(str(model))
-
-    tag = (
-        (lambda s: tagger.tag(features([w for w, _ in s])))
-        if is_peer
-        else sj.load(model).predict_single
-    )
-    times = [seconds(lambda s=s: tag(s)) for s in read_columns(data, keep=2).sentences]  # type: ignore[misc]
+    else:
+        tagger = sj.load(model)
+    times = []
+    for sentence in read_columns(data, keep=2).sentences:
+        began = time.perf_counter()
+        if is_peer:
+            tagger.tag(features([word for word, _ in sentence]))
+        else:
+            tagger.predict_single(sentence)
+        times.append(time.perf_counter() - began)
     return {"seconds": statistics.median(times), "cold_seconds": times[0]}
