@@ -43,7 +43,9 @@ def remarks(predictions: Predictions, example: int) -> Iterator[str]:
     if predictions.confidence is not None:
         yield "confidence = " + " ".join(map(confidence_text, predictions.confidence[example]))
     for rank, output, score in ranked(predictions, example):
-        yield " ".join([f"nbest_{rank} =", score, *([output] if isinstance(output, str) else output)])
+        yield " ".join(
+            [f"nbest_{rank} =", score, *([output] if isinstance(output, str) else output)]
+        )
 
 
 def in_order(labels: Sequence[str]) -> list[str]:

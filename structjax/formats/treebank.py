@@ -86,7 +86,7 @@ def _tagged(source: Source) -> Iterator[tuple[Place, ParseTree]]:
                 for token in [cell.rsplit("/", 1) for cell in cells] if slashed else [cells]:
                     if len(token) != 2 or not all(token):
                         raise source.at(number).error(
-                            f"expected brackets, or a word and its tag, got {shown(' '.join(token))}"
+                            f"expected brackets or a tagged word, got {shown(' '.join(token))}"
                         )
                     tokens.append((token[0], token[1]))
             yield source.at(sentence[0][0]), ParseTree(tuple(tokens), ())
