@@ -22,7 +22,7 @@ def checked_inputs(inputs: Any) -> tuple[list[Any], np.ndarray]:
             "X must be a list of sequences, each with an item for each token, got "
             + ("a flat table" if is_table else "a string")
         )
-    inputs = [s.to_numpy() if hasattr(s, "columns") else s for s in checked_sequences(inputs, "X")]
+    inputs = [np.asarray(s) if hasattr(s, "columns") else s for s in checked_sequences(inputs, "X")]
     return inputs, np.array([s.shape[0] if hasattr(s, "shape") else len(s) for s in inputs], int)
 
 

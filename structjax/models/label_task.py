@@ -180,7 +180,7 @@ class LabelTask:
         allowed = y.any(axis=-1) | (not self.nonempty)
         for first, stop in self.exclusive:
             allowed &= y[..., first:stop].sum(axis=-1) == 1
-        return allowed
+        return np.asarray(allowed)
 
     def spare(self, count: int) -> int:
         """Returns how many more outputs to search, so that `count` of them are allowed."""

@@ -105,7 +105,7 @@ def _mrda(directory: pathlib.Path, is_peer: bool) -> Found:
 
 def _scoring(is_peer: bool) -> Found:
     rng = np.random.default_rng(0)
-    support, x = np.float32(rng.normal(size=(2, _ROWS, _FEATURES)) / _FEATURES**0.5)
+    support, x = (rng.normal(size=(2, _ROWS, _FEATURES)) / _FEATURES**0.5).astype(np.float32)
     if is_peer:
         product = jax.jit(lambda a, b: jax.numpy.matmul(a, b.T, precision="highest"))
         a, b = jax.device_put((support, np.split(x, 8)))
