@@ -43,7 +43,7 @@ def test_other_unmarked_encodings_must_be_named(desk, word, encoding):
 @pytest.mark.parametrize(
     ("content", "options", "message"),
     [
-        (gzip.compress(b"a O\n" * 99)[:-9], {}, "damaged gzip"),
+        (gzip.compress(b"a O\n" * 99, mtime=0)[:-9], {}, "damaged gzip"),
         (b"PK\x03\x04sheet", {}, "save its table as CSV"),
         (b"", {}, "no examples"),
         (b"\n \n-DOCSTART- O\n", {}, "no examples"),
