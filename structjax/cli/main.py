@@ -8,6 +8,7 @@ import logging
 import os
 import signal
 import sys
+import traceback
 import warnings
 from typing import Any, NoReturn
 
@@ -38,7 +39,12 @@ def main() -> None:
 
 
 def _run_to_exit(arguments: argparse.Namespace) -> int:
-    if status := run(arguments):
+    try:
+        status = run(arguments)
+    except Exception:
+        traceback.print_exc()
+        status = 1
+    if status:
         # At a normal exit JAX would take its time, and would wait for any other processes.
         _drop_output()
         sys.stderr.flush()

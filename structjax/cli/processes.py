@@ -66,7 +66,7 @@ def loss_reported() -> Iterator[None]:
             raise
         raise ValueError(
             "lost another process. Start all again: with --checkpoint, training resumes, on any "
-            f"number of devices. JAX said: {str(error).splitlines()[0]}"
+            f"number of devices. JAX said: {str(error.__context__ or error).splitlines()[0]}"
         ) from None
 
 

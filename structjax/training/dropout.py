@@ -1,6 +1,7 @@
-"""Hides a share of the sparse features in each epoch, so that the others learn to stand in."""
+"""Hides a share of the features in each epoch, so that the others learn to stand in."""
 
 import dataclasses
+import math
 from typing import Any, NamedTuple
 
 import jax
@@ -9,6 +10,8 @@ import numpy as np
 from jaxtyping import Array
 
 from structjax.dataset import Dataset
+from structjax.features.dense import DenseRows
+from structjax.features.inputs import Rows
 
 
 class Dropout(NamedTuple):
@@ -23,13 +26,18 @@ class Dropout(NamedTuple):
         if not self.share:
             return data
         salt = np.random.SeedSequence([self.seed, self.epoch]).generate_state(1)[0]
-        values = _thinned(data.inputs.values, self.share, salt)
-        return dataclasses.replace(data, inputs=dataclasses.replace(data.inputs, values=values))
+        values, norms = _thinned(data.inputs, self.share, salt)
+        inputs = dataclasses.replace(data.inputs, values=values, squared_norms=norms)
+        return dataclasses.replace(data, inputs=inputs)
 
 
 @jax.jit
-def _thinned(values: Array, share: Any, salt: Any) -> Array:
-    bits = jnp.arange(values.shape[-1], dtype=jnp.uint32) + salt
+def _thinned(rows: Rows, share: Any, salt: Any) -> tuple[Array, Array]:
+    """Returns the values, and the squared norms that they have on average."""
+    values = rows.values
+    shape = values.shape[-2 if isinstance(rows, DenseRows) else -1 :]  # After any axis of devices.
+    bits = jnp.arange(math.prod(shape), dtype=jnp.uint32).reshape(shape) + salt
     for factor in (0x7FEB352D, 0x846CA68B):  # A hash is much quicker than `jax.random`.
         bits = (bits ^ (bits >> 16)) * jnp.uint32(factor)
-    return jnp.where(bits >> 8 < share * 2**24, 0, values / (1 - share))
+    thinned = jnp.where(bits >> 8 < share * 2**24, 0, values / (1 - share))
+    return thinned, rows.squared_norms / (1 - share)

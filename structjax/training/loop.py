@@ -38,7 +38,7 @@ class Schedule(NamedTuple):
     epochs: int
     tol: float
     seed: int | None  # None keeps the order of the data.
-    dropout: float = 0.0  # The share of sparse features that each epoch hides.
+    dropout: float = 0.0  # The share of features that each epoch hides.
 
 
 class Hooks(NamedTuple):
