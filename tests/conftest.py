@@ -1,3 +1,4 @@
+import atexit
 import importlib.metadata
 import os
 import pathlib
@@ -20,12 +21,10 @@ hypothesis.settings.register_profile(
 )
 hypothesis.settings.load_profile("seeded")
 
-
-def pytest_configure(config):
-    """Lets the workers, and the processes that tests start, share what they compile."""
-    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
-        folder = os.environ["JAX_COMPILATION_CACHE_DIR"] = tempfile.mkdtemp(prefix="structjax")
-        config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
+# Workers, and processes that tests start, share what they compile. JAX reads this on import.
+if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = tempfile.mkdtemp(prefix="structjax")
+    atexit.register(shutil.rmtree, os.environ["JAX_COMPILATION_CACHE_DIR"], ignore_errors=True)
 
 
 @pytest.fixture
