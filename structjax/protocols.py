@@ -5,13 +5,17 @@ from typing import Any, NamedTuple, Protocol, Self, TypeAlias, runtime_checkable
 
 import jax
 import numpy as np
+from jax import lax
 from jaxtyping import Array, Float, Scalar
 
-from structjax import shapes
-from structjax.dataset import Block, Dataset
+from structjax import checks
+from structjax.data.padding import padded_batches
+from structjax.dataset import Block, Dataset, padded_sizes
 from structjax.features.inputs import Rows
 from structjax.parts import Layout, Parts
 from structjax.weights import Weights
+
+_CHECKED_SITES, _CHECKED_EXAMPLES = 2**15, 1024  # At most, at a time.
 
 
 @runtime_checkable
@@ -55,16 +59,33 @@ class Structure(Protocol):
                 f"y must hold integers for each of the {lengths.sum()} rows of x, got shape "
                 f"{y.shape} of {y.dtype}"
             )
-        is_valid, valid = jax.jit(jax.vmap(self.is_valid)), np.ones(len(lengths), bool)
-        sizes = 2 ** np.ceil(np.log2(np.maximum(lengths, 1))).astype(int)
-        for size in np.unique(sizes):
-            examples = np.flatnonzero(sizes == size)
-            batch = np.full((len(examples), size, *y.shape[1:]), -1, np.int32)
-            batch[np.arange(size) < lengths[examples, None]] = y[shapes.sites_of(examples, lengths)]
-            valid[examples] = is_valid(batch[:, 0] if self.layout.one_site else batch)
-        for example in np.flatnonzero(~valid)[:1]:
+        # Within an example, a negative number would pass for padding.
+        int32 = np.iinfo(np.int32)
+        checks.within("y", y, int32.min if self.layout.one_site else 0, int32.max)
+        y = y.astype(np.int32)
+        for example in invalid_examples(self, y, lengths, padded_sizes(lengths))[:1]:
             raise ValueError(f"the output of example {example} is not one of this structure")
-        return y.astype(np.int32)
+        return y
+
+
+def invalid_examples(
+    structure: Structure, y: np.ndarray, lengths: np.ndarray, sizes: np.ndarray
+) -> np.ndarray:
+    """Returns which examples' packed outputs `is_valid` refuses, once padded to their `sizes`."""
+
+    def rows(size: int) -> int:
+        return min(_CHECKED_SITES // size, _CHECKED_EXAMPLES)
+
+    valid = np.ones(len(lengths), bool)
+    for batch in padded_batches(lengths, sizes, rows):
+        outputs = batch.outputs(y, one_site=structure.layout.one_site)
+        valid[batch.examples] = np.asarray(_are_valid(structure, outputs))[: len(batch.examples)]
+    return np.flatnonzero(~valid)
+
+
+@jax.jit
+def _are_valid(structure: Structure, outputs: Array) -> Array:
+    return lax.map(structure.is_valid, outputs)
 
 
 class Ranked(Structure, Protocol):

@@ -5,6 +5,7 @@ import inspect
 import os
 
 import jax
+import numpy as np
 import pytest
 
 import structjax as sj
@@ -48,6 +49,17 @@ def test_a_broken_structure_fails_by_name(method, broken, promise):
     kind = dataclasses.dataclass(frozen=True)(type("Broken", (type(structure),), {method: broken}))
     with pytest.raises(AssertionError, match=promise):
         sj.check_structure(jax.tree_util.register_dataclass(kind)(structure.costs), outputs)
+
+
+@pytest.mark.parametrize(
+    ("tag", "message"),
+    [(3, "example 2 is not one"), (-1, "got -1"), (2**32 + 1, "got 4294967297")],
+)
+def test_the_default_check_refuses_what_is_no_output_even_if_it_looks_like_padding(tag, message):
+    chain, y, lengths = sj.chain(3), np.array([0, 1, 2, 1]), np.array([1, 0, 3])
+    assert sj.Structure.checked_outputs(chain, y, lengths).tolist() == y.tolist()
+    with pytest.raises(ValueError, match=message):
+        sj.Structure.checked_outputs(chain, np.append(y[:-1], tag), lengths)
 
 
 @pytest.mark.parametrize("example", [graph, multiclass])

@@ -2,7 +2,6 @@
 
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, Scalar
@@ -13,6 +12,7 @@ from structjax.data.grammar import Grammar
 from structjax.inference import cky
 from structjax.inference.chart import Rules, binary_rules
 from structjax.parts import Layout, Parts
+from structjax.protocols import invalid_examples
 from structjax.pytrees import pytree
 
 
@@ -140,10 +140,11 @@ class Tree:
                 "each of its n (n + 1) / 2 spans"
             )
         checks.within("y", y, 0, self.num_symbols)
-        y, size = y.astype(np.int32), 2 ** int(lengths.max(initial=0)).bit_length()
-        for index, output in enumerate(np.split(y, lengths.cumsum()[:-1])):
-            if not _is_valid(self, np.pad(output, (0, size - len(output)), constant_values=-1)):
-                raise ValueError(f"the output of sentence {index} is not a tree of the grammar")
+        y = y.astype(np.int32)
+        # One size for all, since compiling for another takes longer than checking its padding.
+        sizes = np.full(len(lengths), 2 ** int(lengths.max(initial=0)).bit_length())
+        for index in invalid_examples(self, y, lengths, sizes)[:1]:
+            raise ValueError(f"the output of sentence {index} is not a tree of the grammar")
         return y
 
     def _is_node(self, y: Array) -> Bool[Array, " sites"]:
@@ -168,9 +169,6 @@ class Tree:
         fits = (lefts == left[:, None]) & (rights == right[:, None])
         rules = jnp.where(fits, numbers, len(self.rules)).min(axis=1)
         return _Nodes(sites[0], rules, (places > 0) & (last > 0))
-
-
-_is_valid = jax.jit(Tree.is_valid)
 
 
 def _words(length: Scalar, sites: int) -> Scalar:

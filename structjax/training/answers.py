@@ -2,36 +2,30 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import jax
 import numpy as np
 from jaxtyping import Array
 
-from structjax import shapes
+from structjax.data.padding import PaddedBatch, padded_batches
 from structjax.parts import Parts
 from structjax.protocols import Ranked, Structure
 from structjax.training.predict import Potentials, padded_lengths
 
 _SHORT = 64  # Examples are padded to this many sites, times a power of 8.
 _SITES, _ROWS, _NUMBERS = 2048, 32, 2**22  # At most, in a batch.
-_DEAR = 2**14  # Shared parts.
+_DEAR = 2**14  # With this many shared parts, even short padding costs too much.
 _AXES = None, Parts(0, None, 0)  # type: ignore[arg-type]
 
 
 def compatibilities(structure: Structure, potentials: Potentials, y: np.ndarray) -> np.ndarray:
     """Returns `F(x, y)` for each example, given packed outputs."""
-    ends = potentials.lengths.cumsum()
-    scores = np.zeros(len(ends))
-    for examples, batch in _batches(structure, potentials):
-        if structure.layout.one_site:
-            outputs = shapes.padded(y[examples], len(batch.sites))
-        else:
-            outputs = np.full(batch.sites.shape[:2], -1, np.int32)
-            own = np.arange(outputs.shape[1]) < np.asarray(batch.length)[:, None]
-            outputs[own] = y[shapes.sites_of(examples, potentials.lengths)]
-        scores[examples] = np.asarray(_scores(structure, batch, outputs))[: len(examples)]
+    y, scores = y.astype(np.int32), np.zeros(len(potentials.lengths))
+    for batch, parts in _batches(structure, potentials):
+        found = _scores(structure, parts, batch.outputs(y, one_site=structure.layout.one_site))
+        scores[batch.examples] = np.asarray(found)[: len(batch.examples)]
     return scores
 
 
@@ -40,9 +34,9 @@ def nbest_outputs(
 ) -> list[list[tuple[np.ndarray, float]]]:
     """Returns up to `count` pairs of an output and its score for each example, best first."""
     found: list[Any] = [None] * len(potentials.lengths)
-    for examples, batch in _batches(structure, potentials, count):
-        outputs, scores = jax.device_get(_nbest(structure, batch, count))
-        for example, ys, values in zip(examples, outputs, scores.tolist(), strict=False):
+    for batch, parts in _batches(structure, potentials, count):
+        outputs, scores = jax.device_get(_nbest(structure, parts, count))
+        for example, ys, values in zip(batch.examples, outputs, scores.tolist(), strict=False):
             ys = ys if structure.layout.one_site else ys[:, : potentials.lengths[example]]
             found[example] = [pair for pair in zip(ys, values, strict=True) if pair[1] > -np.inf]
     return found
@@ -54,10 +48,8 @@ def marginals(structure: Ranked, potentials: Potentials, temperature: float) -> 
         potentials, sites=potentials.sites / temperature, shared=potentials.shared / temperature
     )
     found = np.empty((len(cooled.sites), structure.layout.groups[0]), cooled.sites.dtype)
-    for examples, batch in _batches(structure, cooled):
-        own = np.arange(batch.sites.shape[1]) < cooled.lengths[examples, None]
-        rows = np.asarray(_marginals(structure, batch))[: len(examples)]
-        found[shapes.sites_of(examples, cooled.lengths)] = rows[own]
+    for batch, parts in _batches(structure, cooled):
+        found[batch.sites] = np.asarray(_marginals(structure, parts))[batch.own]
     return found.clip(0, 1)
 
 
@@ -68,25 +60,23 @@ def padded_sizes(structure: Structure, lengths: np.ndarray) -> np.ndarray:
 
 def _batches(
     structure: Structure, potentials: Potentials, copies: int = 1
-) -> Iterator[tuple[np.ndarray, Parts]]:
-    """Yields some examples and their padded potentials, in batches of few shapes."""
+) -> Iterator[tuple[PaddedBatch, Parts]]:
+    """Yields batches of few shapes, with their padded potentials."""
     lengths, layout = potentials.lengths, structure.layout
-    sizes = padded_sizes(structure, lengths)
-    for size in np.unique(sizes).tolist():
+
+    def rows(size: int) -> int:
         numbers = copies * (size * layout.width + layout.shared)
-        count = max(1, min(_ROWS, _SITES // size, _NUMBERS // numbers))
-        alike = np.flatnonzero(sizes == size)
-        for examples in np.split(alike, range(count, len(alike), count)):
-            length = shapes.padded(lengths[examples].astype(np.int32), count)
-            sites = np.zeros((count, size, layout.width), potentials.sites.dtype)
-            own = np.arange(size) < length[:, None]
-            sites[own] = potentials.sites[shapes.sites_of(examples, lengths)]
-            yield examples, Parts(sites, potentials.shared, length)  # type: ignore[arg-type]
+        return min(_ROWS, _SITES // size, _NUMBERS // numbers)
+
+    for batch in padded_batches(lengths, padded_sizes(structure, lengths), rows):
+        sites, length = batch.of(potentials.sites, 0), batch.own.sum(axis=1, dtype=np.int32)
+        yield batch, Parts(sites, potentials.shared, length)  # type: ignore[arg-type]
 
 
 @jax.jit
-def _scores(structure: Structure, batch: Parts, outputs: Array) -> Array:
-    return jax.vmap(lambda s, p, y: p.dot(s.statistics(y)), (*_AXES, 0))(structure, batch, outputs)
+@functools.partial(jax.vmap, in_axes=(*_AXES, 0))
+def _scores(structure: Structure, potentials: Parts, y: Array) -> Array:
+    return potentials.dot(structure.statistics(y))
 
 
 @functools.partial(jax.jit, static_argnames="count")
@@ -94,4 +84,7 @@ def _nbest(structure: Ranked, batch: Parts, count: int) -> tuple[Array, Array]:
     return jax.vmap(lambda s, p: s.nbest(p, count), _AXES)(structure, batch)
 
 
-_marginals: Callable[[Ranked, Parts], Array] = jax.jit(jax.vmap(lambda s, p: s.marginals(p), _AXES))
+@jax.jit
+@functools.partial(jax.vmap, in_axes=_AXES)
+def _marginals(structure: Ranked, potentials: Parts) -> Array:
+    return structure.marginals(potentials)
