@@ -25,6 +25,9 @@ class Kernel(Protocol):
     def gram(self, a: Rows, b: Rows, dots: Float[Array, "a b"]) -> Float[Array, "a b"]:
         """Returns the kernel between all rows of `a` and of `b`, given their dot products."""
 
+    def check_precision(self, x: Rows) -> None:
+        """Raises, on the host, if rounding would swamp its values between these rows."""
+
 
 @pytree
 class PowerSeries:
@@ -38,6 +41,9 @@ class PowerSeries:
         for power in reversed(range(len(self.coefficients) - 1)):
             value = value * dots + self.coefficients[power]
         return value
+
+    def check_precision(self, x: Rows) -> None:
+        """Accepts any rows."""
 
 
 @pytree
@@ -75,16 +81,25 @@ class Function:
         """Returns the kernel between all rows of `a` and of `b`."""
         pairs = max(1, _DENSE_NUMBERS // a.num_features)
 
-        def each(function: Callable[[Array], Array], rows: Rows, at_once: int) -> Array:
-            def call(index: Array) -> Array:
-                return function(rows.take(index[None]).to_dense()[0])
+        def with_all_of_b(row: Array) -> Array:
+            return _map_dense(functools.partial(self.function, row), b, pairs)
 
-            return lax.map(call, jnp.arange(len(rows)), batch_size=min(max(1, at_once), len(rows)))
-
-        values = each(lambda x: each(lambda z: self.function(x, z), b, pairs), a, pairs // len(b))
+        values = _map_dense(with_all_of_b, a, pairs // len(b))
         if values.shape != dots.shape:
             raise ValueError(f"kernel must return one number, got shape {values.shape[2:]}")
         return values.astype(dots.dtype)
+
+    def check_precision(self, x: Rows) -> None:
+        """Accepts any rows."""
+
+
+def _map_dense(function: Callable[[Array], Array], rows: Rows, at_once: int) -> Array:
+    """Applies `function` to each row, and makes up to `at_once` of them dense at a time."""
+
+    def call(index: Array) -> Array:
+        return function(rows.take(index[None]).to_dense()[0])
+
+    return lax.map(call, jnp.arange(len(rows)), batch_size=min(max(1, at_once), len(rows)))
 
 
 def polynomial(degree: int = 2, *, offset: ArrayLike = 1.0, scale: ArrayLike = 1.0) -> PowerSeries:

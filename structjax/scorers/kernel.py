@@ -7,7 +7,7 @@ from jaxtyping import Array, Scalar
 from structjax import checks
 from structjax.dataset import Dataset
 from structjax.features.inputs import Rows
-from structjax.kernels import RBF, Kernel, as_kernel
+from structjax.kernels import Kernel, as_kernel
 from structjax.pytrees import pytree, static
 from structjax.scorers.budget import BudgetScores
 from structjax.scorers.expansion import GroupKernels
@@ -36,8 +36,7 @@ class KernelScorer:
     def prepare(self, data: Dataset) -> Array | None:
         """Checks the inputs, and returns the dot products that `Cache` reuses."""
         for kernel in self.kernels:
-            if isinstance(kernel, RBF):
-                kernel.check_precision(data.inputs)
+            kernel.check_precision(data.inputs)
         return kept_dots(data, self.cache_mb) if self.budget is None else None
 
 
