@@ -29,12 +29,16 @@ def support_outputs(trainer: Trainer, state: State, example: int) -> SupportOutp
       state: Its state.
       example: The example's place in the training data, or its slot.
     """
-    if (memories := state.memories) is None:
+    if not trainer.is_svm:
         raise ValueError("only an SVM keeps support outputs: use svm_hard, svm_l1 or svm_l2")
-    slot = checks.within("example", checks.whole("example", example, least=0), 0, len(memories) - 1)
-    alpha, rivals = map(
-        np.asarray,
-        stored_rivals(trainer.structure, memories.read(slot, int(memories.length(slot)))),
-    )
+    if not (memories := state.memories):
+        raise ValueError(
+            "this state has no working sets: compress and expand drop them, and init needs slots"
+        )
+    example = checks.whole("example", example, least=0)
+    slot = checks.within("example", example, 0, len(memories) - 1)
+    memory = memories.read(slot, int(memories.length(slot)))
+    alpha, rivals = map(np.asarray, stored_rivals(trainer.structure, memory))
+    # Entry 0 is the aggregate.
     order = 1 + np.argsort(-alpha[1:], kind="stable")[: np.count_nonzero(alpha[1:])]
     return SupportOutputs(rivals[order], alpha[order], float(alpha[0]))

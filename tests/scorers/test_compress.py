@@ -104,6 +104,8 @@ def test_an_svm_forgets_what_described_its_old_weights():
     assert compress(svm, state, SIZE) is state
     small = compress(svm, state, ROWS)
     assert (small.memories, small.objective, small.scores.support.count) == (None, None, ROWS)
+    with pytest.raises(ValueError, match="no working sets: compress"):
+        sj.support_outputs(svm, small, 0)
 
 
 def test_bad_arguments_are_named():
