@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -39,82 +39,23 @@ def check_structure(structure: Structure, outputs: Any) -> None:
     leaves = jax.tree.leaves(structure)
     _require(not any(leaf is structure for leaf in leaves), "it must be registered as a pytree")
     _require(isinstance(structure, Structure), "it must have every member of Structure")
-    layout, ys = structure.layout, np.asarray(outputs, np.int32)
-    length = 1 if layout.one_site else ys.shape[1]
-    if not layout.one_site:
-        ys = np.pad(ys, ((0, 0), (0, _PADDING)), constant_values=-1)
-
-    def each(method: str, *batches: Any, **options: Any) -> Any:
-        def call(structure: Any, *arguments: Any) -> Any:
-            return getattr(structure, method)(*arguments, **options)
-
-        return jax.device_get(
-            jax.jit(jax.vmap(call, (None, *[0] * len(batches))))(structure, *batches)
-        )
-
-    parts, size = each("statistics", ys), length + _PADDING * (not layout.one_site)
-    shapes = parts.sites.shape[1:], parts.shared.shape[1:]
-    _require(shapes == ((size, layout.width), (layout.shared,)), "statistics must fit the layout")
-    _require(
-        (parts.length == length).all() and not parts.sites[:, length:].any(),
-        "statistics must ignore padding",
-    )
-    table = np.hstack([parts.sites.reshape(len(ys), -1), parts.shared]).astype(float)
-    _require(len(np.unique(table, axis=0)) == len(ys), "statistics must tell outputs apart")
-    _require(each("is_valid", ys).all(), "is_valid must accept every output")
-    _require(
-        not each("is_valid", np.where(ys < 0, ys, ys + 10**6)).any(),
-        "is_valid must refuse other numbers",
-    )
+    ys, length = np.asarray(outputs, np.int32), 1
+    if not structure.layout.one_site:
+        ys, length = np.pad(ys, ((0, 0), (0, _PADDING)), constant_values=-1), ys.shape[1]
+    statistics = _checked_statistics(structure, ys, length)
+    _require(_each(structure, "is_valid", ys).all(), "is_valid must accept every output")
+    others = np.where(ys < 0, ys, ys + 10**6)
+    _require(not _each(structure, "is_valid", others).any(), "is_valid must refuse other numbers")
 
     rng = np.random.default_rng(0)
     golds = rng.integers(len(ys), size=_TRIALS)
-    margins = each(
-        "margin", ys[golds.repeat(len(ys))], ys[np.tile(range(len(ys)), _TRIALS)]
-    ).reshape(_TRIALS, -1)
-    wrong = golds[:, None] != range(len(ys))
-    _require(np.array_equal(np.sign(margins), wrong), "margin must be positive, but 0 for gold")
-
-    drawn = np.float32(
-        rng.normal(size=(_TRIALS, table.shape[1])) * np.geomspace(0.1, 10, _TRIALS)[:, None]
-    )
-    sites, shared = np.split(drawn, [size * layout.width], axis=1)
-    sites = sites.reshape(_TRIALS, size, -1) * (np.arange(size) < length)[:, None]
-    potentials = Parts(*map(jnp.asarray, (sites, shared, np.full(_TRIALS, length))))
-    scores = drawn @ table.T
-
-    def values(found: np.ndarray, among: np.ndarray, method: str) -> np.ndarray:
-        same = (found[:, None] == ys).reshape(_TRIALS, len(ys), -1).all(axis=2)
-        _require(same.any(axis=1).all(), f"{method} must return outputs, with -1 as padding")
-        return among[same]
-
-    for method, arguments, among in (
-        ("best", (), scores),
-        ("most_violating", (ys[golds],), scores + margins),
-    ):
-        found = values(each(method, potentials, *arguments), among, method)
-        if structure.exact:
-            _require_close(found, among.max(axis=1), f"{method} must find the maximum")
-    if structure.exact and hasattr(structure, "nbest"):
-        ranked, found = each("nbest", potentials, count=(count := min(4, len(ys))))
-        _require_close(found, -np.sort(-scores)[:, :count], "nbest must find the highest scores")
-        _require_close(
-            values(ranked[:, -1], scores, "nbest"),
-            found[:, -1],
-            "nbest must return the outputs of its scores",
-        )
-    total = np.logaddexp.reduce(scores, axis=1)
-    if structure.exact and hasattr(structure, "log_partition"):
-        _require_close(
-            each("log_partition", potentials), total, "log_partition must sum over all outputs"
-        )
-    if structure.exact and hasattr(structure, "marginals"):
-        expected = np.tensordot(
-            np.exp(scores - total[:, None]), parts.sites[..., : layout.groups[0]], 1
-        )
-        _require_close(
-            each("marginals", potentials), expected, "marginals must be the expected statistics"
-        )
+    margins = _checked_margins(structure, ys, golds)
+    trials = _Trials.drawn(rng, statistics, length)
+    _check_search(structure, "best", ys, trials.scores, trials.potentials)
+    violations = trials.scores + margins
+    _check_search(structure, "most_violating", ys, violations, trials.potentials, ys[golds])
+    if structure.exact:
+        _check_ranking(structure, ys, statistics, trials)
 
 
 def check_training(
@@ -139,21 +80,13 @@ def check_training(
     x = rng.normal(size=(len(ys), max(_FEATURES, 2 * len(ys))))
     x /= np.linalg.norm(x, axis=1, keepdims=True) / 2
     scorers = scorers or {"linear": linear_scorer(), "kernel": kernel_scorer(kernels.polynomial(2))}
-    for (first, scorer), (second, learner) in itertools.product(
-        scorers.items(), (learners or all_learners()).items()
-    ):
+    pairs = itertools.product(scorers.items(), (learners or all_learners()).items())
+    for (scorer_name, scorer), (name, learner) in pairs:
         chosen = trainer(structure, scorer, learner, average=False)
-        state = fit(
-            chosen,
-            x,
-            ys,
-            lengths,
-            epochs=None if chosen.is_svm else _EPOCHS,
-            tol=0.1,
-            progress=False,
-        )
+        epochs = None if chosen.is_svm else _EPOCHS
+        state = fit(chosen, x, ys, lengths, epochs=epochs, tol=0.1, progress=False)
         learned = np.array_equal(predict(chosen, state, x, lengths), ys)
-        _require(learned, f"{second} with the {first} scorer must learn separable examples")
+        _require(learned, f"{name} with the {scorer_name} scorer must learn separable examples")
 
 
 def all_learners() -> dict[str, Learner]:
@@ -167,6 +100,99 @@ def all_learners() -> dict[str, Learner]:
         "svm_l1": working_set.svm_l1(10.0),
         "svm_l2": working_set.svm_l2(10.0),
     }
+
+
+class _Trials(NamedTuple):
+    """A batch of random potentials, and the score that each gives every output."""
+
+    potentials: Parts
+    scores: np.ndarray  # [trials, outputs]
+
+    @staticmethod
+    def drawn(rng: np.random.Generator, statistics: Parts, length: int) -> "_Trials":
+        table, (_, size, width) = _table(statistics), statistics.sites.shape
+        scales = np.geomspace(0.1, 10, _TRIALS)[:, None]
+        drawn = (rng.normal(size=(_TRIALS, table.shape[1])) * scales).astype(np.float32)
+        sites, shared = np.split(drawn, [size * width], axis=1)
+        sites = sites.reshape(_TRIALS, size, width) * (np.arange(size) < length)[:, None]
+        potentials = Parts(*map(jnp.asarray, (sites, shared, np.full(_TRIALS, length))))
+        return _Trials(potentials, drawn @ table.T)
+
+
+def _checked_statistics(structure: Structure, ys: np.ndarray, length: int) -> Parts:
+    layout, parts = structure.layout, _each(structure, "statistics", ys)
+    size = 1 if layout.one_site else ys.shape[1]
+    shapes = parts.sites.shape[1:], parts.shared.shape[1:]
+    _require(shapes == ((size, layout.width), (layout.shared,)), "statistics must fit the layout")
+    unpadded = (parts.length == length).all() and not parts.sites[:, length:].any()
+    _require(unpadded, "statistics must ignore padding")
+    distinct = np.unique(_table(parts), axis=0)
+    _require(len(distinct) == len(ys), "statistics must tell outputs apart")
+    return parts
+
+
+def _checked_margins(structure: Structure, ys: np.ndarray, golds: np.ndarray) -> np.ndarray:
+    """Returns the margin of every output against each of the outputs numbered `golds`."""
+    gold, other = np.meshgrid(golds, np.arange(len(ys)), indexing="ij")
+    margins = _each(structure, "margin", ys[gold.ravel()], ys[other.ravel()]).reshape(
+        len(golds), -1
+    )
+    is_positive = np.array_equal(np.sign(margins), gold != other)
+    _require(is_positive, "margin must be positive, but 0 for gold")
+    return margins
+
+
+def _check_search(
+    structure: Structure, method: str, ys: np.ndarray, values: np.ndarray, *arguments: Any
+) -> None:
+    """Checks a method that should return, in each trial, the output with the highest value."""
+    found = values[_which(_each(structure, method, *arguments), ys, method)]
+    if structure.exact:
+        _require_close(found, values.max(axis=1), f"{method} must find the maximum")
+
+
+def _check_ranking(
+    structure: Structure, ys: np.ndarray, statistics: Parts, trials: _Trials
+) -> None:
+    """Checks those of the methods of `Ranked` that the structure has."""
+    potentials, scores = trials
+    total = np.logaddexp.reduce(scores, axis=1)
+    if hasattr(structure, "nbest"):
+        count = min(4, len(ys))
+        ranked, found = _each(structure, "nbest", potentials, count=count)
+        _require_close(found, -np.sort(-scores)[:, :count], "nbest must find the highest scores")
+        last = scores[_which(ranked[:, -1], ys, "nbest")]
+        _require_close(last, found[:, -1], "nbest must return the outputs of its scores")
+    if hasattr(structure, "log_partition"):
+        found = _each(structure, "log_partition", potentials)
+        _require_close(found, total, "log_partition must sum over all outputs")
+    if hasattr(structure, "marginals"):
+        first_group = statistics.sites[..., : structure.layout.groups[0]]
+        expected = np.tensordot(np.exp(scores - total[:, None]), first_group, 1)
+        found = _each(structure, "marginals", potentials)
+        _require_close(found, expected, "marginals must be the expected statistics")
+
+
+def _each(structure: Structure, method: str, *batches: Any, **options: Any) -> Any:
+    """Calls a method under `jit` and `vmap`, and returns NumPy arrays."""
+
+    def call(structure: Structure, arguments: tuple[Any, ...]) -> Any:
+        return getattr(structure, method)(*arguments, **options)
+
+    return jax.device_get(jax.jit(jax.vmap(call, (None, 0)))(structure, batches))
+
+
+def _table(statistics: Parts) -> np.ndarray:
+    """Returns each output's statistics as one row."""
+    sites = statistics.sites.reshape(len(statistics.sites), -1)
+    return np.hstack([sites, statistics.shared]).astype(float)
+
+
+def _which(found: np.ndarray, ys: np.ndarray, method: str) -> np.ndarray:
+    """Marks, for each trial, which of the outputs `ys` a method has found."""
+    same = (found[:, None] == ys).reshape(len(found), len(ys), -1).all(axis=2)
+    _require(same.any(axis=1).all(), f"{method} must return outputs, with -1 as padding")
+    return same
 
 
 def _require(holds: Any, promise: str) -> None:
