@@ -49,14 +49,12 @@ def test_blocks_and_single_updates_learn_the_same_and_learn_the_data(structure, 
     start = trainer.init(x[0], capacity=64, slots=SIZE)
     streamed, info = jax.lax.scan(trainer.update, start, (x[visits], y[visits], visits))
     assert not info.dropped.any()
-    # A pairwise step leaves two entries tied, so rounding steers an SVM's path a little.
-    tolerance = 5e-2 if "svm" in learner else 1e-3
-    assert_close(info.loss.reshape(EPOCHS, -1).sum(axis=1), losses, tolerance)
+    assert_close(info.loss.reshape(EPOCHS, -1).sum(axis=1), losses)
     scores = jax.jit(jax.vmap(trainer.compatibility, (None, 0, 0)))
-    assert_close(scores(fitted, x, y), scores(streamed, x, y), tolerance)
+    assert_close(scores(fitted, x, y), scores(streamed, x, y))
     assert losses[-1] < losses[0] / 2
     assert (sj.predict(trainer, fitted, packed[0], *packed[2:]) == packed[1]).mean() > 0.9
     if learner == "svm_l2":
         assert np.isnan(streamed.objective.gap)
-        assert_close(sj.objective(trainer, streamed, data).dual, fitted.objective.dual, tolerance)
-        assert_close(sj.objective(trainer, fitted, data)[:2], fitted.objective[:2], 1e-3)
+        assert_close(sj.objective(trainer, streamed, data).dual, fitted.objective.dual)
+        assert_close(sj.objective(trainer, fitted, data)[:2], fitted.objective[:2])
