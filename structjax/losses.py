@@ -12,7 +12,7 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Float, Scalar
 
 from structjax import checks
-from structjax.parts import Parts
+from structjax.parts import Layout, Parts
 from structjax.protocols import Ranked, Structure
 
 
@@ -102,24 +102,17 @@ def _each(
     shared: Any,
     mask: Any,
 ) -> Array:
-    """Checks the shapes, and applies `loss` to each example with its masked sites moved last."""
+    """Checks the arguments, and applies `loss` to each example that is not all masked."""
     layout, scores, gold = structure.layout, jnp.asarray(scores), jnp.asarray(gold)
-    sites, dtype = scores.shape[:-1], jnp.promote_types(scores.dtype, jnp.result_type(float))
+    dtype = jnp.promote_types(scores.dtype, jnp.result_type(float))
     shared = jnp.zeros(layout.shared, dtype) if shared is None else jnp.asarray(shared, dtype)
-    mask = jnp.ones(sites, bool) if mask is None else jnp.asarray(mask) != 0
-    for name, found, expected in (
-        ("scores", scores.shape, (*(sites or (1,) * (not layout.one_site)), layout.width)),
-        ("gold", gold.shape[: len(sites)] if layout.one_site else gold.shape, sites),
-        ("shared", shared.shape, (layout.shared,)),
-        ("mask", mask.shape, sites),
-    ):
-        if found != expected:
-            raise ValueError(f"{name} must have shape {expected}, got {found}")
+    mask = jnp.ones(scores.shape[:-1], bool) if mask is None else jnp.asarray(mask) != 0
+    _check_shapes(layout, scores, gold, shared, mask)
 
     def one(scores: Array, gold: Array, mask: Array) -> tuple[Scalar, Scalar]:
         if layout.one_site:
             potentials = Parts(jnp.where(mask, scores, 0)[None], shared, jnp.asarray(1))
-        else:
+        else:  # Masked sites move to the end, as padding.
             mask &= gold >= 0
             order = jnp.argsort(~mask)
             potentials = Parts(jnp.where(mask[:, None], scores, 0)[order], shared, mask.sum())
@@ -127,10 +120,25 @@ def _each(
         value = loss(potentials, gold.astype(jnp.int32))
         return jnp.where(mask, value, 0), ~mask | structure.is_valid(gold)
 
-    for _ in range(len(sites) - (not layout.one_site)):
+    batch_axes = scores.ndim - (1 if layout.one_site else 2)
+    for _ in range(batch_axes):
         one = jax.vmap(one)
     values, valid = one(scores.astype(dtype), gold, mask)
     if checks.is_concrete(valid) and not valid.all():
         place = jnp.argwhere(~valid)[0].tolist() or ""
         raise ValueError(f"gold{place} is not an output of this structure")
     return jnp.where(valid, values, jnp.nan)
+
+
+def _check_shapes(layout: Layout, scores: Array, gold: Array, shared: Array, mask: Array) -> None:
+    sites = scores.shape[:-1]
+    if not sites and not layout.one_site:
+        sites = (1,)  # The scores lack their axis of sites.
+    for name, found, expected in (
+        ("scores", scores.shape, (*sites, layout.width)),
+        ("gold", gold.shape[: len(sites)] if layout.one_site else gold.shape, sites),
+        ("shared", shared.shape, (layout.shared,)),
+        ("mask", mask.shape, sites),
+    ):
+        if found != expected:
+            raise ValueError(f"{name} must have shape {expected}, got {found}")

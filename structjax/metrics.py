@@ -1,5 +1,6 @@
 """Scores predictions against gold outputs, on the host."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -52,17 +53,21 @@ def sequence_scores(
     """
     gold = checked_sequences(gold, "gold")
     predicted = checked_sequences(predicted, "predicted tags", [len(tags) for tags in gold])
-    right = [
-        a == b for pair in zip(gold, predicted, strict=True) for a, b in zip(*pair, strict=True)
-    ]
+    tokens = zip(itertools.chain(*gold), itertools.chain(*predicted), strict=True)
+    right = [a == b for a, b in tokens]
     if not right:
         raise ValueError("gold has no token to score")
     scores = {"sequences": len(gold), "tokens": len(right), "token_accuracy": float(np.mean(right))}
-    inside = set().union(*gold) - {spans.OUTSIDE} or set().union(*predicted) - {spans.OUTSIDE}
+    inside = _inside_tags(gold) or _inside_tags(predicted)
     if not inside or spans.marks_spans(inside):
-        true, found = (
-            {(index, span) for index, tags in enumerate(side) for span in spans.read_spans(tags)}
-            for side in (gold, predicted)
-        )
+        true, found = _spans(gold), _spans(predicted)
         scores["span_f1"] = float(f1(len(true & found), len(true), len(found)))
     return scores
+
+
+def _inside_tags(sequences: Sequence[Sequence[Any]]) -> set[Any]:
+    return set().union(*sequences) - {spans.OUTSIDE}
+
+
+def _spans(sequences: Sequence[Sequence[Any]]) -> set[tuple[int, Any]]:
+    return {(i, span) for i, tags in enumerate(sequences) for span in spans.read_spans(tags)}

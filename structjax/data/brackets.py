@@ -16,8 +16,8 @@ _WRAPPERS = (ROOT, "TOP")
 
 def labelled_brackets(tree: ParseTree) -> Brackets:
     """Counts a tree's phrases. An outermost ROOT or TOP is left out, since it is never wrong."""
-    wrapped = bool(tree.brackets) and tree.brackets[0].label in _WRAPPERS
-    return collections.Counter(tree.brackets[wrapped:])
+    wrapped = tree.brackets and tree.brackets[0].label in _WRAPPERS
+    return collections.Counter(tree.brackets[1:] if wrapped else tree.brackets)
 
 
 def bracket_counts(gold: Sequence[str], predicted: Sequence[str]) -> dict[str, Counts]:

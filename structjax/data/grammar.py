@@ -68,7 +68,7 @@ class Grammar:
         An `uncovered` sentence gets a flat tree, with the label of the most frequent root.
         """
         roots = (phrases_of(self.symbols[root]) for root in self.roots)
-        flat = " ".join(next(filter(None, roots), ["X"])[:1])
+        flat = next((phrases[0] for phrases in roots if phrases), "X")
         written = []
         for tokens, output in self._outputs(y, sentences):
             sites = np.flatnonzero(output < len(self.symbols))

@@ -61,24 +61,23 @@ class SpanFeatures:
     def extended(self, sentences: TaggedSentences) -> "SpanFeatures":
         """Returns these features, followed by the new ones that `sentences` have."""
         sentences = checked_tokens(sentences)
-        return dataclasses.replace(self, tokens=self.tokens.extended(sentences))._with_keys(
-            sentences
-        )
+        tokens = self.tokens.extended(sentences)
+        return dataclasses.replace(self, tokens=tokens)._with_keys(sentences)
 
     def name(self, feature: int) -> str:
         """Returns a feature as its parts' names, with "|" between them."""
         rest, template = divmod(int(self.keys[feature]), len(self.templates))
         ends, width = divmod(rest, 1 + len(_WIDTHS))
         first, last = (self.tokens.name(number - 1) for number in divmod(ends, _TOKEN_FEATURES))
-        least = f"width from {np.append(0, _WIDTHS)[width] + 1}"
-        parts = first, last, least * _parts(self.templates[template])[2]
+        _, _, has_width = _parts(self.templates[template])
+        least = np.append(0, _WIDTHS)[width] + 1
+        parts = first, last, f"width from {least}" if has_width else ""
         return " | ".join("" if part == "bias" else part for part in parts).strip()
 
     def _with_keys(self, sentences: TaggedSentences) -> "SpanFeatures":
         found = np.concatenate(list(map(distinct, self._keys(sentences))))
-        return dataclasses.replace(
-            self, keys=np.append(self.keys, found[KeyIndex(self.keys).find(found) < 0])
-        )
+        new = found[KeyIndex(self.keys).find(found) < 0]
+        return dataclasses.replace(self, keys=np.append(self.keys, new))
 
     def _keys(self, sentences: TaggedSentences) -> Iterator[np.ndarray]:
         """Yields, for each template, a key of its three parts' values at each span."""
@@ -130,6 +129,5 @@ def span_features(
         raise ValueError(f"templates must be a list of one or more strings, got {templates!r}")
     sentences = checked_tokens(sentences)
     used = dict.fromkeys(part for template in templates for part in _parts(template)[:2])
-    return SpanFeatures(
-        tuple(templates), text_features(sentences, list(used)), np.zeros(0, np.uint64)
-    )._with_keys(sentences)
+    tokens, no_keys = text_features(sentences, list(used)), np.zeros(0, np.uint64)
+    return SpanFeatures(tuple(templates), tokens, no_keys)._with_keys(sentences)

@@ -111,7 +111,8 @@ def _log_partition(rules: Rules, sentence: Sentence) -> Scalar:
 def _log_partition_jvp(
     primals: tuple[Rules, Sentence], tangents: tuple[Rules, Sentence]
 ) -> tuple[Scalar, Scalar]:
-    (total, (spans, used, roots)), change = _inside_outside(*primals), tangents[1]
+    total, (spans, used, roots) = _inside_outside(*primals)
+    _, change = tangents
     slope = (spans * change.spans).sum() + (used * change.rules).sum()
     return total, slope + (roots * change.roots).sum()
 
@@ -138,7 +139,8 @@ def _sentence(
             f"the scores of spans, rules and roots must have the shapes [sites, {symbols}], "
             f"[{len(rules)}] and [{symbols}], got {spans.shape}, {used.shape} and {roots.shape}"
         )
-    most, dtype = span_sites.num_words(len(spans)), jnp.result_type(spans, used, roots, jnp.float32)
+    most = span_sites.num_words(len(spans))
+    dtype = jnp.result_type(spans, used, roots, jnp.float32)
     return Sentence(
         spans.astype(dtype) if len(spans) else jnp.zeros((1, symbols), dtype),
         jnp.pad(used.astype(dtype), (0, 1), constant_values=-jnp.inf),

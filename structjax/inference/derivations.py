@@ -24,6 +24,10 @@ class _Decisions(NamedTuple):
     runner_up: Int[Array, "*decisions"]  # The next best choice after that one.
     regret: Float[Array, "*decisions"]  # How much less it scores. Infinite if there is none.
 
+    def put(self, place: Any, new: "_Decisions") -> "_Decisions":
+        """Returns these decisions with `new` at one place along their first axis."""
+        return _Decisions(*(xla.put(a, place, b) for a, b in zip(self, new, strict=True)))
+
 
 def best_trees(
     rules: Rules, sentence: Sentence, count: int
@@ -36,7 +40,7 @@ def best_trees(
     def next_tree(carry: Any, rank: Scalar) -> tuple[Any, tuple[Array, Scalar]]:
         plan, score, made, waiting = carry
         y, decisions = _follow(rules, sentence, chart, plan)
-        made = _Decisions(*(xla.put(a, rank, new) for a, new in zip(made, decisions, strict=True)))
+        made = made.put(rank, decisions)
         # Departures before the last planned decision belong to the tree that this one came from.
         is_own = steps >= (plan != _FREE).sum() - 1
         waiting = xla.put(waiting, rank, jnp.where(is_own, score - decisions.regret, -jnp.inf))
@@ -62,9 +66,6 @@ def _follow(
     """Returns the best tree that makes the decisions in `plan`, and all of its decisions."""
     splits, spare = jnp.arange(1, len(chart) + 1), len(sentence.spans)
 
-    def note(decisions: _Decisions, step: Any, new: _Decisions) -> _Decisions:
-        return _Decisions(*(xla.put(a, step, b) for a, b in zip(decisions, new, strict=True)))
-
     def add_node(tree: Any, step: Any, symbol: Scalar, start: Any, width: Scalar) -> Any:
         """Labels a span, and unless it is one word, has it decided at `step`."""
         y, nodes = tree
@@ -72,6 +73,7 @@ def _follow(
         return y, xla.put(nodes, jnp.where(width > 1, step, 0), jnp.stack([symbol, start, width]))
 
     def expand(i: Scalar, carry: Any) -> Any:
+        """Decides the rule and the split of one node, and adds its two children."""
         (tree, decisions), step = carry, i + 1
         symbol, start, width = xla.take(tree[1], step)
         numbers, left, right = rules.expansions(symbol)
@@ -85,13 +87,13 @@ def _follow(
         split *= width > 0  # Under `vmap`, steps go on to the end of the longest sentence.
         tree = add_node(tree, step + 1, xla.take(left, rule), start, split)
         tree = add_node(tree, step + split, xla.take(right, rule), start + split, width - split)
-        return tree, note(decisions, step, decision)
+        return tree, decisions.put(step, decision)
 
     root = _decide(root_scores(chart, sentence), plan[0])
     # The last site and the first node take the writes that are not wanted.
     y = jnp.full(spare + 1, rules.num_symbols, jnp.int32)
     tree = y, jnp.zeros((len(plan) + 1, 3), jnp.int32)
-    decisions = note(_undecided(plan.shape, chart.dtype), 0, root)
+    decisions = _undecided(plan.shape, chart.dtype).put(0, root)
     start = add_node(tree, 1, root.choice, 0, sentence.words), decisions
     (y, _), decisions = lax.fori_loop(0, xla.batch_max(sentence.words) - 1, expand, start)
     return y[:-1], decisions

@@ -42,10 +42,8 @@ class Constraints:
         alpha, rivals = stored_rivals(structure, memory)
         statistics = structure.statistics(gold)
         if not structure.layout.one_site:  # Past the example's end are the next one's numbers.
-            rivals, sites = (
-                jnp.where(gold >= 0, rivals, -1),
-                jnp.where(gold[:, None] >= 0, sites, 0),
-            )
+            rivals = jnp.where(gold >= 0, rivals, -1)
+            sites = jnp.where(gold[:, None] >= 0, sites, 0)
         aggregate = Parts(sites, shared, statistics.length)
         return Constraints(alpha, margins, gram, rivals, aggregate, structure, statistics)
 

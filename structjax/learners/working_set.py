@@ -57,24 +57,26 @@ class WorkingSet:
         known = Constraints.load(structure, gold, memory)
         is_new = (loss > 0) & ~known.holds(rival)
         known, entry = known.with_room(is_new)
-        response = respond(
-            difference * is_new, (jnp.arange(len(potentials.sites)) < potentials.length)[:, None]
-        )
+        new_difference = difference * is_new
+        own_sites = (jnp.arange(len(potentials.sites)) < potentials.length)[:, None]
+        response = respond(new_difference, own_sites)
         scores, products = known.dots(potentials, response)
         added = is_new & (jnp.arange(len(scores)) == entry)
         products = jnp.where(added, response.dot(difference), products)
         known = known.with_rival(added, rival, structure.margin(gold, rival), products)
 
-        alpha, gram, gains = known.alpha, known.gram, jnp.where(added, loss, known.margins - scores)
-        if (
-            self.slack == "l2"
-        ):  # Equation 14: 1 / C on the example's whole block of the Gram matrix.
+        alpha, gram = known.alpha, known.gram
+        gains = jnp.where(added, loss, known.margins - scores)
+        if self.slack == "l2":
+            # Equation 14: 1 / C on the example's whole block of the Gram matrix.
             gram, gains = gram + 1 / self.C, gains - alpha.sum() / self.C
         limit = self.C if self.slack == "l1" else jnp.inf
         improved = _improve(alpha, gains, gram, added | (alpha > 0), limit)
         change = known.combined(improved - alpha)
         memory = dataclasses.replace(known, alpha=improved).save()
-        return change, jnp.where(jnp.isfinite(gram).all(), jnp.maximum(loss, 0), jnp.nan), memory
+        # A kernel that overflows would otherwise make every step zero without a sign of it.
+        reported = jnp.where(jnp.isfinite(gram).all(), jnp.maximum(loss, 0), jnp.nan)
+        return change, reported, memory
 
     def measure(
         self, structure: Structure, potentials: Parts, gold: Array, memory: Memory
@@ -89,9 +91,8 @@ class WorkingSet:
         slack = jnp.maximum(violation(structure, potentials, gold, rival)[0], 0)
         if self.slack == "l1":
             return Terms(norm, gain, self.C * slack, jnp.ones(()))
-        return Terms(
-            norm, gain - alpha.sum() ** 2 / (2 * self.C), self.C / 2 * slack**2, jnp.ones(())
-        )
+        gain -= alpha.sum() ** 2 / (2 * self.C)
+        return Terms(norm, gain, self.C / 2 * slack**2, jnp.ones(()))
 
 
 def _improve(alpha: Array, gains: Array, gram: Array, usable: Array, limit: ArrayLike) -> Array:
@@ -116,11 +117,11 @@ def _improve(alpha: Array, gains: Array, gram: Array, usable: Array, limit: Arra
         amount = jnp.minimum(slope / curvature, xla.take(alpha, away))
         # A hard margin between equal features would take an infinite step, to no effect.
         amount = jnp.where((slope > 0) & (amount < jnp.inf), amount, 0)
-        return alpha + amount * (entries == to) - amount * (
-            entries == away
-        ), gains - amount * direction
+        alpha = alpha + amount * (entries == to) - amount * (entries == away)
+        return alpha, gains - amount * direction
 
-    return loops.loop(jnp.asarray(_PAIR_STEPS), move, (alpha, gains))[0][:-1]
+    alpha, _ = loops.loop(jnp.asarray(_PAIR_STEPS), move, (alpha, gains))
+    return alpha[:-1]
 
 
 def _feasible_scale(structure: Structure, potentials: Parts, gold: Array) -> Scalar:
@@ -135,7 +136,8 @@ def _feasible_scale(structure: Structure, potentials: Parts, gold: Array) -> Sca
         return scale, jnp.where(margin > 0, jnp.maximum(needed, scale), scale)
 
     def rising(carry: tuple[Scalar, Scalar]) -> Scalar:
-        return (carry[0] < carry[1]) & (carry[1] < jnp.inf)
+        before, scale = carry
+        return (before < scale) & (scale < jnp.inf)
 
     return lax.while_loop(rising, rise, (jnp.zeros(()), jnp.ones(())))[1]
 

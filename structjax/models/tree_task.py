@@ -60,9 +60,9 @@ class TreeTask:
     ) -> tuple[np.ndarray, np.ndarray]:
         """Returns an `old` task's weights, with zeros for new symbols and rules."""
         rules, roots = np.split(shared, [len(old.grammar.rules)])
-        sizes = len(self.grammar.rules), len(self.labels)
-        shared = np.concatenate(list(map(shapes.padded, (rules, roots), sizes)))
-        return shapes.padded(weights.T, len(self.labels)).T, shared
+        rules = shapes.padded(rules, len(self.grammar.rules))
+        roots = shapes.padded(roots, len(self.labels))
+        return shapes.padded(weights.T, len(self.labels)).T, np.concatenate([rules, roots])
 
     def structure(self, options: Options, cost: Cost) -> Tree:
         """Returns the grammar's trees."""
@@ -99,18 +99,7 @@ class TreeTask:
         self, probabilities: np.ndarray, lengths: np.ndarray
     ) -> list[dict[Bracket, float]]:
         """Returns, for each sentence, the probability of each likely bracket."""
-        found = []
-        for rows in np.split(probabilities, lengths.cumsum())[:-1]:
-            totals: dict[Bracket, float] = collections.defaultdict(float)
-            sites, symbols = np.nonzero(rows > _UNLIKELY)
-            spans = zip(*(ends.tolist() for ends in span_sites.bounds(sites)), strict=True)
-            for symbol, span, share in zip(
-                symbols, spans, rows[sites, symbols].tolist(), strict=True
-            ):
-                for label in set(trees.phrases_of(self.grammar.symbols[symbol])):
-                    totals[Bracket(label, *span)] += share
-            found.append({bracket: min(total, 1.0) for bracket, total in totals.items()})
-        return found
+        return list(map(self._likely_brackets, np.split(probabilities, lengths.cumsum())[:-1]))
 
     def confidences(
         self, probabilities: np.ndarray, outputs: Any, lengths: np.ndarray
@@ -132,6 +121,17 @@ class TreeTask:
     def feature_name(self, column: int) -> str:
         """Returns a span feature's name."""
         return self.features.name(column)
+
+    def _likely_brackets(self, probabilities: np.ndarray) -> dict[Bracket, float]:
+        """Adds up, at each span of one sentence, the symbols that stand for the same phrase."""
+        totals: dict[Bracket, float] = collections.defaultdict(float)
+        sites, symbols = np.nonzero(probabilities > _UNLIKELY)
+        starts, ends = (side.tolist() for side in span_sites.bounds(sites))
+        shares = probabilities[sites, symbols].tolist()
+        for symbol, start, end, share in zip(symbols, starts, ends, shares, strict=True):
+            for label in set(trees.phrases_of(self.grammar.symbols[symbol])):
+                totals[Bracket(label, start, end)] += share
+        return {bracket: min(total, 1.0) for bracket, total in totals.items()}
 
 
 def tree_task(inputs: Any, outputs: Any) -> tuple[TreeTask, Sites]:

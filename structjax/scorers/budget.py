@@ -51,6 +51,9 @@ class BudgetScores(KernelScores):
         last_row = jnp.full(len(x), capacity - 1)
         fits = (~touched | self.support.inputs.has_room(last_row, x)).all()  # type: ignore[arg-type]
 
+        def is_full(scores: BudgetScores) -> Scalar:
+            return scores.support.count == capacity
+
         def add_some(carry: tuple[BudgetScores, Array]) -> tuple[BudgetScores, Array]:
             scores, waiting = carry
             new = waiting & (scores.support.owned(slot, len(x)) == capacity)
@@ -58,9 +61,7 @@ class BudgetScores(KernelScores):
             some = jax.tree.map(lambda s: jnp.where((waiting & ~later)[:, None], s, 0), step)
             scores = dataclasses.replace(scores, support=scores.support.add(x, some, slot)[0])
             # Unlike `lax.cond`, a loop leaves the buffer in place when there is nothing to do.
-            return lax.while_loop(
-                lambda scores: scores.support.count == capacity, BudgetScores._projected, scores
-            ), later
+            return lax.while_loop(is_full, BudgetScores._projected, scores), later
 
         scores, _ = lax.while_loop(lambda carry: carry[1].any(), add_some, (self, touched & fits))
         return scores, touched.sum(dtype=jnp.int32) * ~fits

@@ -49,7 +49,8 @@ class Cache:
 
     def enter(self, data: Dataset, block: Block) -> ExactBlock:
         """Brings a block's potentials up to date."""
-        x, first = data.inputs.take(block.sites), self.logged - xla.take(self.unread, block.number)
+        x = data.inputs.take(block.sites)
+        first = self.logged - xla.take(self.unread, block.number)
         news = Expansion(
             self.kernels, data.inputs, self.log_sites, self.log_changes, first, self.logged
         )

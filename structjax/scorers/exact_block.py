@@ -59,10 +59,8 @@ class ExactBlock:
         """As `Scores.respond`, for the example whose first site is `start`."""
         if self.grams is None or block.size == 1:
             return response(self.sweep.kernels, data.inputs.window(start, block.size), change)
-        (touched, count), columns = (
-            changed_sites(change.sites),
-            start - block.start + jnp.arange(block.size),
-        )
+        touched, count = changed_sites(change.sites)
+        columns = start - block.start + jnp.arange(block.size)
 
         def add_site(i: Scalar, total: Array) -> Array:
             row = xla.take(touched, i)
@@ -81,9 +79,8 @@ class ExactBlock:
             (current, steps), row = carry, xla.take(touched, i)
             site, change = start - block.start + row, xla.take(step.current, row)
             current += change[:, None] * self._kernel_rows(site)
-            return current, jax.tree.map(
-                lambda a, b: xla.put(a, site, xla.take(b, row)), steps, step
-            )
+            steps = jax.tree.map(lambda a, b: xla.put(a, site, xla.take(b, row)), steps, step)
+            return current, steps
 
         current, steps = loops.loop(count, add_site, (self.current, self.steps))
         return dataclasses.replace(self, current=current, steps=steps)

@@ -39,10 +39,10 @@ def integrated_kernel(
     """
     labels = (jnp.asarray(y, float) * jnp.asarray(other_y, float)).sum()
     offset = checks.positive("offset", offset, or_zero=True)
-    return (labels * input_dot(x, other_x) + offset) ** checks.whole("degree", degree)
+    return (labels * _input_dot(x, other_x) + offset) ** checks.whole("degree", degree)
 
 
-def input_dot(x: Input, other: Input) -> Scalar:
+def _input_dot(x: Input, other: Input) -> Scalar:
     """Returns `x.x'` for two dense or two sparse inputs."""
     a, b = example_rows(x, one_site=True), example_rows(other, one_site=True)
     check_like(a, b, b.num_features)

@@ -50,9 +50,8 @@ def fold(each: Callable[[Monomials, _T], _T], x: Rows, start: _T) -> _T:
 
     def piece(number: Scalar | int, carry: _T) -> _T:
         a, b = _entries_of(number * size + jnp.arange(size))
-        products = jnp.where(
-            (a < len(values))[:, None], xla.take(values, a) * xla.take(values, b), 0
-        )
+        exists = (a < len(values))[:, None]
+        products = jnp.where(exists, xla.take(values, a) * xla.take(values, b), 0)
         i, j = xla.take(features, a), xla.take(features, b)
         return each(Monomials(jnp.minimum(i, j), jnp.maximum(i, j), products), carry)
 

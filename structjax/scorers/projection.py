@@ -98,9 +98,13 @@ def _thin(
 
     _, kept = lax.fori_loop(0, count, remove_cheapest, (start, used))
     # The elimination's own weights have lost too many digits to serve as the result.
-    both = zip(grams, kernels.split(weights.current), kernels.split(weights.lag), strict=True)
-    projected = [jnp.split(g.project(jnp.vstack(fields), kept), 2) for g, *fields in both]
-    return Weights(*(jnp.vstack(field).T for field in zip(*projected, strict=True))), kept
+    currents, lags = [], []
+    fields = kernels.split(weights.current), kernels.split(weights.lag)
+    for gram, current, lag in zip(grams, *fields, strict=True):
+        current, lag = jnp.split(gram.project(jnp.vstack([current, lag]), kept), 2)
+        currents.append(current)
+        lags.append(lag)
+    return Weights(jnp.vstack(currents).T, jnp.vstack(lags).T), kept
 
 
 class _UnitGram(NamedTuple):
@@ -124,8 +128,9 @@ class _UnitGram(NamedTuple):
             return jnp.isnan(factor[-1, -1]) & (ridge < 10 * len(among))
 
         def factorise(carry: tuple[Scalar, Array]) -> tuple[Scalar, Array]:
-            ridged = cosines + carry[0] * jnp.eye(len(among))
-            return 10 * carry[0], lax.linalg.cholesky(ridged, symmetrize_input=False)
+            ridge, _ = carry
+            ridged = cosines + ridge * jnp.eye(len(among))
+            return 10 * ridge, lax.linalg.cholesky(ridged, symmetrize_input=False)
 
         ridge = jnp.asarray(_RIDGE * jnp.finfo(cosines.dtype).eps, cosines.dtype)
         _, factor = lax.while_loop(failed, factorise, (ridge, jnp.full_like(cosines, jnp.nan)))

@@ -34,11 +34,12 @@ def grid(function: Callable[..., Any], settings: Any, *common: Any, mesh: Mesh |
     (3, 5)
     """
     found = [jnp.shape(leaf) for leaf in jax.tree.leaves(settings)]
-    if len(counts := {shape[:1] for shape in found}) != 1 or counts & {(), (0,)}:
+    counts = {shape[0] if shape else 0 for shape in found}
+    if len(counts) != 1 or 0 in counts:
         raise ValueError(
             f"settings must be arrays with an entry for each run, got the shapes {found}"
         )
-    count, each = found[0][0], jax.vmap(function, (0, *[None] * len(common)))
+    count, each = counts.pop(), jax.vmap(function, (0, *[None] * len(common)))
     if (line := meshes.flat(mesh)) is None:
         with meshes.home(mesh):
             return jax.jit(each)(settings, *common)
@@ -47,6 +48,7 @@ def grid(function: Callable[..., Any], settings: Any, *common: Any, mesh: Mesh |
     sharded = jax.shard_map(each, mesh=line, in_specs=specs, out_specs=split, check_vma=False)
 
     def run(settings: Any, *common: Any) -> Any:
+        # The last setting is repeated until every device has as many.
         filled = jnp.arange(count + -count % line.size).clip(max=count - 1)
         results = sharded(jax.tree.map(lambda leaf: leaf[filled], settings), *common)
         return jax.tree.map(lambda leaf: leaf[:count], results)

@@ -89,16 +89,14 @@ class _OnMesh:
         return stacks.stacked(self.mesh, list(map(own, range(self.mesh.size))))
 
     def _learn(self, learn: Any, run: Run, plan: Plan, *span: int) -> tuple[Run, Info]:
-        run, infos = stacks.spread(learn, self.mesh, donate=(1,))(
-            self.trainers, run, *plan, *stacks.copied(self.mesh, span)
-        )
+        on_each = stacks.spread(learn, self.mesh, donate=(1,))
+        run, infos = on_each(self.trainers, run, *plan, *stacks.copied(self.mesh, span))
         return run, jax.tree.map(np.sum, stacks.gathered(infos))
 
     def _measure(self, run: Run, unit: int = 1) -> tuple[Run, Objective]:
+        on_each = stacks.spread(epoch.terms, self.mesh, donate=(1,))
         blocks = stacks.copied(self.mesh, self.shares.blocks)
-        run, terms = stacks.spread(epoch.terms, self.mesh, donate=(1,))(
-            self.trainers, run, self.data, blocks
-        )
+        run, terms = on_each(self.trainers, run, self.data, blocks)
         *sums, scales = stacks.gathered(terms)
         total = Terms._make([*(each.sum() / unit for each in sums), scales.max()])
         return run, epoch.objective_of(self.trainer, total)
@@ -141,10 +139,9 @@ class ShardedRows(_OnMesh):
         stack, mesh = self._split(run.memories, part), self.mesh
         kernels = stacks.copied(mesh, self._scores.kernels)
         sweep = stacks.spread(relay.Relay.of, mesh, donate=(2,))(kernels, self.data, stack.sweep)
+        informed = stacks.spread(relay.Relay.informed, mesh, donate=(0,))
         for piece in self._pieces(run):
-            sweep = stacks.spread(relay.Relay.informed, mesh, donate=(0,))(
-                sweep, self.data, stacks.copied(mesh, piece)
-            )
+            sweep = informed(sweep, self.data, stacks.copied(mesh, piece))
         return dataclasses.replace(stack, sweep=sweep)
 
     def learn(self, run: Run, plan: Plan, first: int, stop: int) -> tuple[Run, Info]:
@@ -215,8 +212,9 @@ class MixedWeights(_OnMesh):
 
     def learn(self, run: _Mixing, plan: Plan, first: int, stop: int) -> tuple[_Mixing, Info]:
         """Lets each device learn from its own among some blocks."""
-        stack, info = self._learn(epoch.learn, run[0], plan, first, stop)
-        return (stack, run[1]), info
+        stack, agreed = run
+        stack, info = self._learn(epoch.learn, stack, plan, first, stop)
+        return (stack, agreed), info
 
     def settled(self, run: _Mixing) -> _Mixing:
         """Mixes the weights."""
@@ -224,12 +222,14 @@ class MixedWeights(_OnMesh):
 
     def measure(self, run: _Mixing) -> tuple[_Mixing, Objective]:
         """Returns an SVM's objective."""
-        stack, objective = self._measure(run[0], unit=self.mesh.size)
-        return (stack, run[1]), objective
+        stack, agreed = run
+        stack, objective = self._measure(stack, unit=self.mesh.size)
+        return (stack, agreed), objective
 
     def whole(self, run: _Mixing) -> Run:
         """Adds up the devices' averages, and collects the working sets."""
-        stack, (currents, velocities) = run[0], stacks.one_copy(run[1])
+        stack, agreed = run
+        currents, velocities = stacks.one_copy(agreed)
         *lags, seen = stacks.one_copy(stacks.spread(mixing.totals, self.mesh)(stack))
         sites, shared = map(Weights, currents, lags)
         scores = dataclasses.replace(self.start.scores, weights=sites)  # type: ignore[type-var]

@@ -64,9 +64,10 @@ class Relay:
         def own() -> tuple[Array, Array | None]:
             return self.recent.potentials(x, block.length), None if block.alone else own_dots(x)
 
-        gained, dots = lax.cond(
-            block.length > 0, own, lambda: jax.tree.map(jnp.zeros_like, jax.eval_shape(own))
-        )
+        def elsewhere() -> tuple[Array, Array | None]:
+            return jax.tree.map(jnp.zeros_like, jax.eval_shape(own))
+
+        gained, dots = lax.cond(block.length > 0, own, elsewhere)
         return ExactBlock.of(self, x, xla.take(self.cached, block.sites) + gained, dots)
 
     def absorb(self, data: Dataset, block: Block, steps: Weights) -> "Relay":
@@ -80,8 +81,8 @@ class Relay:
         """Takes note of any device's change at the rows `x`."""
 
         def flushed(relay: Relay) -> Relay:
-            empty = relay.recent.support.capacity
-            support = SupportBuffer.empty(data.inputs, relay.recent.width, empty)
+            capacity = relay.recent.support.capacity
+            support = SupportBuffer.empty(data.inputs, relay.recent.width, capacity)
             informed = relay.informed(data, relay.recent)
             return dataclasses.replace(informed, recent=KernelScores(relay.kernels, support))
 
