@@ -13,12 +13,9 @@ from typing import Any, NamedTuple
 import structjax as sj
 from experiments import binary, reporting
 from experiments.baselines.pcfg import Pcfg
-from experiments.corpora.parsed import MAX_WORDS, Parsed, read_part
-from structjax.data.brackets import bracket_counts, tree_scores
-from structjax.data.grammar import grammar
-from structjax.data.span_features import span_features
+from experiments.corpora.treebank import MAX_WORDS, Parsed, read_part
+from structjax.data.brackets import bracket_counts
 from structjax.metrics import f1
-from structjax.structures.tree import tree
 
 _CHOICES_OF_C = (0.1, 1.0)
 _EPOCHS = 10
@@ -37,13 +34,13 @@ class MaxMargin:
     """Averaged PA-I with a linear scorer, over rule counts and the default span features."""
 
     def __init__(self, train: Parsed) -> None:
-        self.grammar, self.features = grammar(train.trees), span_features(train.sentences)
+        self.grammar, self.features = sj.grammar(train.trees), sj.span_features(train.sentences)
         x, lengths = self.features.transform(train.sentences)
         self.data = x, self.grammar.encode(train.trees, lengths), lengths
 
     def trainer(self, C: float) -> sj.Trainer:
         """Returns the trainer with this C."""
-        return sj.trainer(tree(self.grammar), sj.linear_scorer(), sj.pa1(C))
+        return sj.trainer(sj.tree(self.grammar), sj.linear_scorer(), sj.pa1(C))
 
     def parse(self, trainer: sj.Trainer, state: sj.State, part: Parsed) -> list[str]:
         """Returns a bracketed string for each sentence."""
@@ -53,17 +50,19 @@ class MaxMargin:
 
 def _best_epoch(model: MaxMargin, C: float, dev: Parsed) -> _Candidate:
     trainer = model.trainer(C)
-    best: list[_Candidate] = []
+    best: _Candidate | None = None
 
     def watch(epoch: int, state: sj.State, _: sj.Info) -> None:
-        score = tree_scores(dev.trees, model.parse(trainer, state, dev))["bracket_f1"]
+        nonlocal best
+        score = sj.tree_scores(dev.trees, model.parse(trainer, state, dev))["bracket_f1"]
         settings = {"C": C, "epochs": epoch}
         print(f"  {score:.4f} {settings}", file=sys.stderr, flush=True)
-        if not best or score > best[0].dev_f1:
-            best[:] = [_Candidate(score, settings, state)]
+        if best is None or score > best.dev_f1:
+            best = _Candidate(score, settings, state)
 
     sj.fit(trainer, *model.data, epochs=_EPOCHS, on_epoch=watch)
-    return best[0]
+    assert best is not None
+    return best
 
 
 def experiment(output_dir: pathlib.Path) -> binary.Results:
@@ -80,7 +79,7 @@ def experiment(output_dir: pathlib.Path) -> binary.Results:
         "pcfg": pcfg.grammar.decode(outputs, test.sentences),
         "max_margin": model.parse(model.trainer(chosen.settings["C"]), chosen.state, test),
     }
-    scores = {name: tree_scores(test.trees, trees) for name, trees in parses.items()}
+    scores = {name: sj.tree_scores(test.trees, trees) for name, trees in parses.items()}
     title = f"Parsing {len(test.trees)} test sentences of up to {MAX_WORDS} words"
     rows: list[list[Any]] = [
         ["PCFG", *_percent(scores["pcfg"]), "one sibling remembered"],

@@ -19,7 +19,7 @@ import structjax as sj
 from experiments import binary, reporting
 from experiments.baselines.pcfg import Pcfg
 from experiments.benchmarks.measuring import seconds
-from experiments.corpora.parsed import Parsed, read_part
+from experiments.corpora.treebank import Parsed, read_part
 from experiments.parsing import MaxMargin
 
 _REPEATS = 3

@@ -1,25 +1,45 @@
-"""Reads the Penn Treebank sample (Marcus et al. 1993)."""
+"""Reads the Penn Treebank sample (Marcus et al. 1993): its tags, or its trees in three parts."""
 
+import logging
 import pathlib
-
-from nltk import Tree
+from collections.abc import Iterable
+from typing import NamedTuple
 
 from experiments.corpora.conll import Tagged
-from structjax.formats.sources import read_text
+from structjax.data.trees import escaped
+from structjax.formats import files
+
+MAX_WORDS = 40
+_FILES = {"train": range(1, 160), "dev": range(160, 180), "test": range(180, 200)}
+
+
+class Parsed(NamedTuple):
+    """Sentences of (word, tag) pairs, and their trees without traces or function tags."""
+
+    sentences: list[tuple[tuple[str, str], ...]]
+    trees: list[str]
+
+
+def read_part(directory: pathlib.Path, part: str) -> Parsed:
+    """Returns the sentences of "train", "dev" or "test" that have up to `MAX_WORDS` words."""
+    paths = (directory / "combined" / f"wsj_{number:04}.mrg" for number in _FILES[part])
+    sentences, trees = _read(paths)
+    short = [i for i, sentence in enumerate(sentences) if len(sentence) <= MAX_WORDS]
+    return Parsed([sentences[i] for i in short], [trees[i] for i in short])
 
 
 def read_tagged(directory: pathlib.Path) -> Tagged:
-    """Returns the words and parts of speech of all files in order, without traces."""
+    """Returns the words, as the files spell them, and the parts of speech of all files in order."""
     if not (paths := sorted((directory / "combined").glob("*.mrg"))):
         raise FileNotFoundError(f"{directory / 'combined'} has no .mrg files")
-    sentences = []
-    for path in paths:
-        try:
-            trees = Tree.fromstring(f"(FILE {read_text(path)})")
-        except ValueError as error:
-            raise ValueError(f"{path}: {error}") from None
-        sentences += [[pair for pair in tree.pos() if pair[1] != "-NONE-"] for tree in trees]
+    sentences, _ = _read(paths)
     return Tagged(
-        [[(word,) for word, _ in sentence] for sentence in sentences],
+        [[(escaped(word),) for word, _ in sentence] for sentence in sentences],
         [[tag for _, tag in sentence] for sentence in sentences],
     )
+
+
+def _read(paths: Iterable[pathlib.Path]) -> Parsed:
+    reading = files.Reading(format="trees")
+    examples = files.read(list(map(str, paths)), reading, logging.getLogger(__name__).debug)
+    return Parsed(list(examples.inputs), list(examples.outputs or ()))

@@ -1,7 +1,8 @@
+import re
+
 import numpy as np
 import pytest
 
-from experiments.corpora.parsed import read_file
 from structjax.data.brackets import bracket_counts, tree_scores
 from structjax.data.grammar import grammar
 from structjax.data.span_features import span_features
@@ -22,7 +23,7 @@ def nested(depth):
 
 def test_binarising_and_undoing_returns_every_tree_of_the_sample(corpora):
     paths = sorted((corpora / "treebank" / "combined").glob("*.mrg"))
-    texts = [text for path in paths for text in read_file(path)]
+    texts = [text for path in paths for text in re.split(r"\n(?=\()", path.read_text().strip())]
     assert len(texts) == 3914
     for text in texts:
         tree = parse(text)

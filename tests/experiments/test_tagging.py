@@ -27,12 +27,13 @@ def test_a_line_with_a_column_missing_is_named(tmp_path):
         conll.read_columns(tmp_path / "f", keep=1)
 
 
-def test_treebank_sentences_lose_their_traces(tmp_path):
+def test_treebank_sentences_lose_their_traces_and_keep_their_spelling(tmp_path):
     (tmp_path / "combined").mkdir()
     (tmp_path / "combined/a.mrg").write_text(
-        "( (S (NP (-NONE- *))\n (VP (VB Go) (RB on))))\n((X (. !)))"
+        "( (S (NP (-NONE- *))\n (VP (VB Go) (RB on))))\n((X (. -RRB-)))"
     )
-    assert treebank.read_tagged(tmp_path) == ([[("Go",), ("on",)], [("!",)]], [["VB", "RB"], ["."]])
+    sentences, tags = treebank.read_tagged(tmp_path)
+    assert (sentences, tags) == ([[("Go",), ("on",)], [("-RRB-",)]], [["VB", "RB"], ["."]])
 
 
 def test_letters_form_words_that_keep_their_fold(tmp_path):
