@@ -24,19 +24,24 @@ from matplotlib.ticker import EngFormatter, SymmetricalLogLocator
 import structjax as sj
 from experiments import binary, reporting
 from experiments.benchmarks.chains import Spanish
-from experiments.benchmarks.measuring import seconds
 from experiments.corpora import letters, mulan
-from structjax.scorers.hashed import HashedScores, hashed_scorer
+from experiments.stopwatch import timed
+from structjax.scorers.hashed import HashedScores
 from structjax.scorers.kernel_scores import KernelScores
-from structjax.training.compress import compress
-from structjax.training.expand import expand
 
 _SETS = binary.choices_flag(
     "sets", ("scene", "yeast", "spanish", "ocr"), default=("scene", "yeast", "spanish")
 )
 
 _SENTENCES = 1000
-_METHODS = ("unbounded", "budget", "compress", "random", "expand", "hashed")
+_STYLES = {
+    "unbounded": "C0-*",
+    "budget": "C1-o",
+    "compress": "C2-s",
+    "random": "C3-x",
+    "expand": "C4-D",
+    "hashed": "C5-^",
+}
 
 
 class _Task(NamedTuple):
@@ -54,7 +59,7 @@ def _label_vectors(name: str, *, width: float, C: float, miss_weight: float) -> 
     directory = binary.corpus_dir("multilabel")
     (x, y), (x_test, y_test) = (mulan.read_split(directory, name, s) for s in ("train", "test"))
     structure = sj.label_vector(y.shape[1], cost=sj.hamming_cost(miss_weight=miss_weight))
-    kernel = sj.rbf(width * np.sqrt(x.var(axis=0).sum() / 2))
+    kernel = sj.rbf(width * mulan.spread(x))
     return _Task(
         sj.trainer(structure, sj.kernel_scorer(kernel), sj.pa1(C)),
         (x, y),
@@ -127,12 +132,12 @@ def _models(task: _Task, seed: int) -> Iterator[tuple[str, str, sj.State]]:
     for share in task.shares:
         rows, setting = int(share * task.train[0].shape[0]), f"{share:.0%}"
         yield "budget", setting, fit(sj.kernel_scorer(*scorer.kernels, budget=rows))
-        yield "compress", setting, compress(task.trainer, whole, rows)
+        yield "compress", setting, sj.compress(task.trainer, whole, rows)
         yield "random", setting, _dropped_at_random(whole, rows, seed)
     if task.tables:
-        yield "expand", "", expand(task.trainer, whole)
+        yield "expand", "", sj.expand(task.trainer, whole)
     for size in task.tables:
-        yield "hashed", f"{size:,}", fit(hashed_scorer(*scorer.kernels, size=size))
+        yield "hashed", f"{size:,}", fit(sj.hashed_scorer(*scorer.kernels, size=size))
 
 
 def _size(scores: Any) -> dict[str, float]:
@@ -150,7 +155,7 @@ def _size(scores: Any) -> dict[str, float]:
 def _measured(task: _Task, state: sj.State) -> dict[str, float]:
     predict = functools.partial(sj.predict, task.trainer, state, *task.test)
     score = 100 * task.score(predict())
-    speed = task.test[0].shape[0] / min(seconds(predict) for _ in range(2))
+    speed = task.test[0].shape[0] / min(timed(predict)[1] for _ in range(2))
     return {"score": score, **_size(state.scores), "sites_per_second": speed}
 
 
@@ -168,9 +173,8 @@ def _compare(name: str) -> binary.Results:
         for (method, setting), mean in means.items()
     ]
     columns = ["method", "setting", "score", "change", "rows", "megabytes", "sites_per_second"]
-    title = f"{name}: {task.measure} (%), " + (
-        f"mean of {task.seeds} seeds" if task.seeds > 1 else "one seed"
-    )
+    seeds = f"mean of {task.seeds} seeds" if task.seeds > 1 else "one seed"
+    title = f"{name}: {task.measure} (%), {seeds}"
     reporting.print_table(title, columns, [[point[c] for c in columns] for point in points])
     return {"measure": task.measure, "points": points}
 
@@ -182,9 +186,9 @@ def _plot(path: pathlib.Path, results: binary.Results) -> None:
     for column, (name, found) in zip(grid.T, results.items(), strict=True):
         column[0].set_title(name)
         for axes, (key, label) in zip(column, across.items(), strict=True):
-            for i, method in enumerate(_METHODS):
+            for method, style in _STYLES.items():
                 if own := [(p[key], p["change"]) for p in found["points"] if p["method"] == method]:
-                    (lines[method],) = axes.plot(*np.transpose(own), f"C{i}-{'*osxD^'[i]}")
+                    (lines[method],) = axes.plot(*np.transpose(own), style)
             axes.axhline(0, color="C0", linewidth=0.5, linestyle=":")
             axes.set(xlabel=label, ylabel=f"change in {found['measure']} (points)")
             axes.set_yscale("symlog", linthresh=1)

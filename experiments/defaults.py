@@ -21,13 +21,13 @@ from structjax.formats import files
 _FILES = {
     "spanish": ("conll2002", "esp.train", "esp.testb"),
     "chunking": ("conll2000", "train.txt", "test.txt"),
-    **{
-        n: ("multilabel", f"{n}-train.arff", f"{n}-test.arff")
-        for n in ("scene", "yeast", "medical")
-    },
+    "scene": ("multilabel", "scene-train.arff", "scene-test.arff"),
+    "yeast": ("multilabel", "yeast-train.arff", "yeast-test.arff"),
+    "medical": ("multilabel", "medical-train.arff", "medical-test.arff"),
 }
 _SETS = binary.choices_flag("sets", list(_FILES))
 _BINS = 15
+_ERRORS = "calibration_error", "calibration_error_with_dev"
 
 
 def calibration_error(confidence: np.ndarray, right: np.ndarray) -> float:
@@ -58,52 +58,34 @@ def _calibration(name: str, directory: pathlib.Path, model: Any) -> dict[str, fl
         held = np.arange(len(x)) % 5 == 0
         tuned = sj.LabelVectorClassifier().fit(x[~held], y[~held], X_dev=x[held], y_dev=y[held])
         errors = [calibration_error(m.predict_marginals(test_x), test_y) for m in (model, tuned)]
-    return dict(zip(("calibration_error", "calibration_error_with_dev"), errors, strict=True))
+    return dict(zip(_ERRORS, errors, strict=True))
+
+
+def _with_no_options(name: str) -> dict[str, float]:
+    """Trains and evaluates by the command line."""
+    corpus, train, test = _FILES[name]
+    directory = binary.corpus_dir(corpus, among_all=True)
+    with tempfile.TemporaryDirectory() as folder, empty_cache():
+        model, scores = pathlib.Path(folder, "model"), pathlib.Path(folder, "scores")
+        training = command("structjax", "train", "--data", directory / train, "--model", model)
+        flags = "--data", directory / test, "--model", model, "--json"
+        command("structjax", "evaluate", *flags, output=scores)
+        found = json.loads(scores.read_text())
+        found |= {"seconds": training["seconds"], "peak_gb": training["peak_gb"]}
+        if name in ("spanish", "scene"):
+            found |= _calibration(name, directory, sj.load(model))
+    return found
 
 
 def experiment(output_dir: pathlib.Path) -> binary.Results:
-    """Trains and evaluates by the command line."""
-    results, rows = {}, []
-    for name in _SETS.value:
-        corpus, train, test = _FILES[name]
-        directory = binary.corpus_dir(corpus, among_all=True)
-        with tempfile.TemporaryDirectory() as folder, empty_cache():
-            model, scores = pathlib.Path(folder, "model"), pathlib.Path(folder, "scores")
-            found = command("structjax", "train", "--data", directory / train, "--model", model)
-            command(
-                "structjax",
-                "evaluate",
-                "--data",
-                directory / test,
-                "--model",
-                model,
-                "--json",
-                output=scores,
-            )
-            found = results[name] = json.loads(scores.read_text()) | {
-                key: found[key] for key in ("seconds", "peak_gb")
-            }
-            if name in ("spanish", "scene"):
-                found |= _calibration(name, directory, sj.load(model))
-        errors = found.get("calibration_error"), found.get("calibration_error_with_dev")
-        rows.append(
-            [
-                name,
-                100 * found.get("span_f1", found.get("micro_f1")),
-                found["seconds"],
-                found["peak_gb"],
-                *errors,
-            ]
-        )
-    headers = [
-        "",
-        "span or micro F1",
-        "seconds",
-        "peak GB",
-        "calibration error",
-        "with development data",
-    ]
-    reporting.print_table("With no options", headers, rows)
+    """Returns, for each set, the scores of `evaluate` and the time and memory of `train`."""
+    results = {name: _with_no_options(name) for name in _SETS.value}
+    rows = []
+    for name, found in results.items():
+        f1 = found["span_f1" if "span_f1" in found else "micro_f1"]
+        rows.append([name, 100 * f1, found["seconds"], found["peak_gb"], *map(found.get, _ERRORS)])
+    headers = ["", "F1", "seconds", "peak GB", "calibration error", "with development data"]
+    reporting.print_table("With no options: span or micro F1", headers, rows)
     return results
 
 

@@ -9,9 +9,7 @@ Each letter sees its own pixels only. Settings are chosen on a fifth of the trai
 import functools
 import pathlib
 import sys
-import time
 
-import jax
 import numpy as np
 from absl import flags
 
@@ -19,6 +17,7 @@ import structjax as sj
 from experiments import binary, reporting, tuning
 from experiments.corpora import letters
 from experiments.corpora.letters import Words
+from experiments.stopwatch import timed
 
 _TRAIN_FOLDS = flags.DEFINE_enum(
     "train_folds", "1", ["1", "9"], "Train on fold 0 and test on the other nine, or the reverse."
@@ -47,9 +46,7 @@ def _error(
         kernel = sj.polynomial(degree, offset=0.0, scale=settings["scale"])
         scorer = sj.kernel_scorer(kernel)  # type: ignore[assignment]
     trainer = sj.trainer(sj.chain(26, order=order), scorer, sj.pa1(settings.get("C", 1.0)))
-    began = time.perf_counter()
-    state = jax.block_until_ready(sj.fit(trainer, *train[:3], epochs=_EPOCHS))
-    seconds = time.perf_counter() - began
+    state, seconds = timed(lambda: sj.fit(trainer, *train[:3], epochs=_EPOCHS))
     return float((sj.predict(trainer, state, test.x, test.lengths) != test.y).mean()), seconds
 
 

@@ -14,9 +14,8 @@ class Untransformed:
     def __init__(self, num_labels: int, num_features: int, *, cost_scale: float) -> None:
         half = num_labels // 2
         bits = (np.arange(2**num_labels)[:, None] >> np.arange(num_labels)) & 1
-        self.outputs = np.roll(
-            bits, half, axis=1
-        )  # Of tied outputs, the library's choice is first.
+        # Of tied outputs, the library's choice is first.
+        self.outputs = np.roll(bits, half, axis=1)
         self.cost_scale = cost_scale
         self.support = scipy.sparse.csr_array((0, num_labels * num_features))
         self.tau = np.zeros(0)

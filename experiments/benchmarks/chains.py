@@ -19,6 +19,7 @@ from experiments import binary, reporting
 from experiments.baselines.crfsuite import Crfsuite
 from experiments.benchmarks.measuring import in_new_process, seconds
 from experiments.corpora.conll import read_columns
+from experiments.tagging.encoded import Encoded
 
 REFERENCE_TEMPLATES = (
     "bias",
@@ -29,18 +30,13 @@ _EPOCHS = 10
 _LONG = 100_000
 
 
-class Spanish:
+class Spanish(Encoded):
     """The training and development sentences under the reference features."""
 
     def __init__(self, directory: pathlib.Path) -> None:
         train, dev = (read_columns(directory / name, keep=1) for name in ("esp.train", "esp.testa"))
-        features = sj.text_features(train.sentences, REFERENCE_TEMPLATES)
-        self.tags, self.gold = sj.tag_set(train.tags, scheme="none"), dev.tags
-        x, lengths = features.transform(train.sentences)
-        self.train, self.dev = (
-            (x, self.tags.encode(train.tags), lengths),
-            features.transform(dev.sentences),
-        )
+        super().__init__(train, dev, REFERENCE_TEMPLATES, scheme="none")
+        self.dev = self.test
 
     def trainer(self, *, kernel: bool = False, hashed: bool = False) -> sj.Trainer:
         """Returns the linear trainer, or that of degree 2 in the dual or hashed."""
@@ -49,10 +45,6 @@ class Spanish:
             degree_2 = sj.polynomial(2, scale=1 / (len(REFERENCE_TEMPLATES) + 1))
             scorer = (sj.hashed_scorer if hashed else sj.kernel_scorer)(degree_2)
         return sj.trainer(sj.chain(len(self.tags)), scorer, sj.pa1())
-
-    def span_f1(self, predicted: np.ndarray) -> float:
-        """Scores the development sentences' tags."""
-        return sj.sequence_scores(self.gold, self.tags.decode(predicted, self.dev[1]))["span_f1"]
 
 
 def _timed_fit(trainer: sj.Trainer, *data: Any) -> tuple[sj.State, dict[str, float]]:

@@ -21,6 +21,7 @@ from absl import flags
 import structjax as sj
 from experiments import binary, reporting
 from experiments.corpora.conll import Tagged, read_columns
+from experiments.stopwatch import timed
 from structjax.dataset import Dataset
 from structjax.training.blocks import epoch_order
 from structjax.training.dropout import Dropout
@@ -68,15 +69,12 @@ def _kernel(train: Tagged) -> binary.Results:
 
     def trained(devices: int) -> dict[str, float]:
         ends = []
-        state = sj.fit(
-            trainer,
-            x,
-            y,
-            lengths,
-            epochs=_EPOCHS,
-            mesh=meshes.of_size(devices),
-            on_epoch=lambda *_: ends.append((time.perf_counter(), time.process_time())),
-        )
+
+        def note_time(*_: Any) -> None:
+            ends.append((time.perf_counter(), time.process_time()))
+
+        mesh = meshes.of_size(devices)
+        state = sj.fit(trainer, x, y, lengths, epochs=_EPOCHS, mesh=mesh, on_epoch=note_time)
         seconds, cpu_seconds = np.diff(ends, axis=0).mean(axis=0)
         rows = int(state.scores.support.count)  # type: ignore[attr-defined]
         return {"support_rows": rows, "seconds": seconds, "cpu_seconds": cpu_seconds}
@@ -98,9 +96,8 @@ def _kernel(train: Tagged) -> binary.Results:
 def _linear(train: Tagged, test: Tagged) -> binary.Results:
     results = {}
     for devices in (1, _DEVICES.value):
-        began = time.perf_counter()
-        tagger = sj.SequenceTagger(devices=devices).fit(_words(train), train.tags)
-        seconds = time.perf_counter() - began
+        tagger = sj.SequenceTagger(devices=devices)
+        _, seconds = timed(functools.partial(tagger.fit, _words(train), train.tags))
         span_f1 = sj.sequence_scores(test.tags, tagger.predict(_words(test)))["span_f1"]
         results[str(devices)] = {"span_f1": span_f1, "seconds": seconds}
     reporting.print_table(
@@ -118,12 +115,12 @@ def _words(data: Tagged) -> list[list[str]]:
 def experiment(output_dir: pathlib.Path) -> binary.Results:
     """Returns the figures of each model on each number of devices."""
     jax.config.update("jax_num_cpu_devices", _DEVICES.value)
-    meshes.of_size(_DEVICES.value)
+    meshes.of_size(_DEVICES.value)  # Raises now if there are too few.
     read = functools.partial(read_columns, keep=1)
     directory, results = binary.corpus_dir("conll2002"), {}
     train = read(directory / "esp.train")
     if "kernel" in _MODELS.value:
-        results["kernel"] = _kernel(train.take(range(len(train.tags))[: _SENTENCES.value]))
+        results["kernel"] = _kernel(train.take(range(min(_SENTENCES.value, len(train.tags)))))
     if "linear" in _MODELS.value:
         results["linear"] = _linear(train, read(directory / "esp.testb"))
     return results

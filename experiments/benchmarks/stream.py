@@ -7,9 +7,9 @@ The unbounded model grows its buffer and slows down as it goes, so it stops afte
 of the whole budgeted stream. Memory is the process's peak so far.
 """
 
+import functools
 import os
 import pathlib
-import time
 from typing import Any
 
 import jax
@@ -19,6 +19,7 @@ from absl import flags
 import structjax as sj
 from experiments import binary, reporting
 from experiments.benchmarks.measuring import in_new_process, with_peak
+from experiments.stopwatch import timed
 
 _EXAMPLES = flags.DEFINE_integer("examples", 1_000_000, "The length of the stream.", lower_bound=1)
 _BUDGET = flags.DEFINE_integer("budget", 128, "The support rows to keep.", lower_bound=1)
@@ -40,14 +41,19 @@ def _stream(budget: int | None, batches: int, limit: float) -> Any:
     scorer = sj.kernel_scorer(sj.rbf(1.5), budget=budget)
     trainer = sj.trainer(sj.label_vector(_LABELS), scorer, sj.pa1(1.0))
     learn = jax.jit(lambda state, batch: jax.lax.scan(trainer.update, state, batch)[0])
-    x_test, y_test = _batch(0, noise=0)
-    state, spent, points = trainer.init(x_test[0]), 0.0, []
-    for number in range(1, batches + 1):
-        began, support = time.perf_counter(), state.scores.support  # type: ignore[attr-defined]
+
+    def advanced(state: Any, number: int) -> Any:
+        support = state.scores.support
         if budget is None and (needed := int(support.count) + _BATCH) > support.capacity:
             state = sj.grow(state, 2 * needed)
-        state = jax.block_until_ready(learn(state, _batch(number, _NOISE)))
-        spent += time.perf_counter() - began
+        return learn(state, _batch(number, _NOISE))
+
+    x_test, y_test = _batch(0, noise=0)
+    state: Any = trainer.init(x_test[0])
+    spent, points = 0.0, []
+    for number in range(1, batches + 1):
+        state, seconds = timed(functools.partial(advanced, state, number))
+        spent += seconds
         # At 1, 2, 4, ... batches, and at the end.
         if number.bit_count() == 1 or number == batches or spent > limit:
             point = {

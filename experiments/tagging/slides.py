@@ -17,11 +17,13 @@ from experiments import binary, reporting, tuning
 from experiments.baselines.crfsuite import Crfsuite
 from experiments.baselines.hmm import HiddenMarkovModel
 from experiments.corpora.conll import Tagged
+from experiments.tagging.encoded import Encoded
 
 _SENTENCES = flags.DEFINE_integer("sentences", 300, "Sentences to cross-validate on.", 5)
 _SHUFFLE = flags.DEFINE_bool("shuffle_folds", True, "Whether folds are random, or contiguous.")
 
 _FOLDS = 5
+_SHOWN = 6  # Support sequences.
 _DIAGONAL = 10  # The kernel's mean. At 1, counts of transitions dominate, and the SVM is slow.
 _TOKEN = (
     "lower[0]",
@@ -32,47 +34,43 @@ _TOKEN = (
 Tags = list[list[str]]
 
 
-class _Encoded:
-    """Training and test sentences as windows of features."""
+class _Fold(Encoded):
+    """Training and test sentences, with each token's features beside those of its neighbours."""
 
     def __init__(self, train: Tagged, test: Tagged) -> None:
-        self.train, self.test = train, test
-        self.tags = sj.tag_set(train.tags, scheme="none")
-        features = sj.text_features(train.sentences, _TOKEN)
-        (x, self.lengths), (x_test, self.test_lengths) = (
-            features.transform(part.sentences) for part in (train, test)
-        )
-        self.x, self.x_test = sj.window(x, self.lengths, 1), sj.window(x_test, self.test_lengths, 1)
-        self.y = self.tags.encode(train.tags)
+        super().__init__(train, test, _TOKEN, scheme="none")
+        self.seen, self.held_out = train, test
+        x, y, lengths = self.train
+        self.train = sj.window(x, lengths, 1), y, lengths
+        x, lengths = self.test
+        self.test = sj.window(x, lengths, 1), lengths
 
     def trainer(self, learner: Any, offset: float) -> sj.Trainer:
-        diagonal = np.mean((self.x.sum(axis=1) + offset) ** 2)
+        x, _, _ = self.train
+        diagonal = np.mean((x.sum(axis=1) + offset) ** 2)
         kernel = sj.polynomial(2, offset=offset, scale=_DIAGONAL / diagonal)
         return sj.trainer(sj.chain(len(self.tags)), sj.kernel_scorer(kernel), learner)
 
     def fit_and_predict(self, trainer: sj.Trainer, **options: Any) -> Tags:
-        state = sj.fit(trainer, self.x, self.y, self.lengths, progress=False, **options)
-        return self.named(sj.predict(trainer, state, self.x_test, self.test_lengths))
-
-    def named(self, numbers: np.ndarray) -> Tags:
-        return self.tags.decode(numbers, self.test_lengths)
+        state = sj.fit(trainer, *self.train, progress=False, **options)
+        return self.named(sj.predict(trainer, state, *self.test))
 
 
-def _hmm(data: _Encoded, **settings: Any) -> Tags:
-    return HiddenMarkovModel(data.train, **settings).predict(data.test.sentences)
+def _hmm(data: _Fold, **settings: Any) -> Tags:
+    return HiddenMarkovModel(data.seen, **settings).predict(data.held_out.sentences)
 
 
-def _crfsuite(data: _Encoded, c2: float) -> Tags:
+def _crfsuite(data: _Fold, c2: float) -> Tags:
     options = {"c2": c2, "feature.possible_states": True, "feature.possible_transitions": True}
-    model = Crfsuite(data.x, data.y, data.lengths, "lbfgs", options | {"max_iterations": 100})
-    return data.named(model.predict(data.x_test, data.test_lengths))
+    model = Crfsuite(*data.train, "lbfgs", options | {"max_iterations": 100})
+    return data.named(model.predict(*data.test))
 
 
-def _perceptron(data: _Encoded, epochs: int, offset: float) -> Tags:
+def _perceptron(data: _Fold, epochs: int, offset: float) -> Tags:
     return data.fit_and_predict(data.trainer(sj.perceptron(), offset), epochs=epochs)
 
 
-def _hm_svm(data: _Encoded, C: float, offset: float) -> Tags:
+def _hm_svm(data: _Fold, C: float, offset: float) -> Tags:
     return data.fit_and_predict(data.trainer(sj.svm_l1(C), offset), epochs=500)
 
 
@@ -84,10 +82,8 @@ _MODELS: dict[str, tuple[Callable[..., Tags], dict[str, tuple[float, ...]]]] = {
 }
 
 
-def _accuracy(
-    model: Callable[..., Tags], folds: list[_Encoded], settings: tuning.Settings
-) -> float:
-    gold = [tags for fold in folds for tags in fold.test.tags]
+def _accuracy(model: Callable[..., Tags], folds: list[_Fold], settings: tuning.Settings) -> float:
+    gold = [tags for fold in folds for tags in fold.gold]
     predicted = [tags for fold in folds for tags in model(fold, **settings)]
     return sj.sequence_scores(gold, predicted)["token_accuracy"]
 
@@ -101,11 +97,11 @@ def run(
         raise ValueError(f"--sentences={count} needs {4 * count} sentences, with those to tune on")
     order = np.random.default_rng(0).permutation(count) if _SHUFFLE.value else np.arange(count)
     folds = [
-        _Encoded(corpus.take(np.setdiff1d(order, held_out)), corpus.take(held_out))
+        _Fold(corpus.take(np.setdiff1d(order, held_out)), corpus.take(held_out))
         for held_out in np.array_split(order, _FOLDS)
     ]
-    later, size = count + np.random.default_rng(0).permutation(3 * count), len(folds[0].lengths)
-    dev = _Encoded(corpus.take(later[:size]), corpus.take(later[size:]))
+    later, size = count + np.random.default_rng(0).permutation(3 * count), len(folds[0].seen.tags)
+    dev = _Fold(corpus.take(later[:size]), corpus.take(later[size:]))
     errors, settings = {}, {}
     for name, (model, choices) in _MODELS.items():
         print(f"Searching the settings of {name}:", file=sys.stderr)
@@ -125,21 +121,22 @@ def run(
     return {"error": errors, "settings": settings}
 
 
-def _print_support_sequences(data: _Encoded, C: float, offset: float, shown: int = 6) -> None:
+def _print_support_sequences(data: _Fold, C: float, offset: float) -> None:
     """Prints the tags where a sentence's heaviest support sequences differ from its own."""
     trainer = data.trainer(sj.svm_l1(C, capacity=128), offset)
-    state = sj.fit(trainer, data.x, data.y, data.lengths, epochs=500, progress=False)
-    short = np.flatnonzero(data.lengths <= max(16, data.lengths.min())).tolist()
+    state = sj.fit(trainer, *data.train, epochs=500, progress=False)
+    _, _, lengths = data.train
+    short = np.flatnonzero(lengths <= max(16, lengths.min())).tolist()
     supports = {index: sj.support_outputs(trainer, state, index) for index in short}
     index, support = max(supports.items(), key=lambda item: len(item[1].outputs))
-    gold, alphas = data.train.tags[index], support.multipliers[:shown]
-    rivals = data.tags.decode(support.outputs[:shown].ravel(), [len(gold)] * len(alphas))
+    gold, alphas = data.seen.tags[index], support.multipliers[:_SHOWN]
+    rivals = data.tags.decode(support.outputs[:_SHOWN].ravel(), [len(gold)] * len(alphas))
     reporting.print_table(
         f"The heaviest of one sentence's {len(support.outputs)} support sequences, headed by "
         f"their multipliers. The duality gap is {state.objective.gap:.4f}.",  # type: ignore[union-attr]
         ["", "gold", *(f"{alpha:.3f}" for alpha in alphas)],
         [
             [token[0], tag, *("" if rival[t] == tag else rival[t] for rival in rivals)]
-            for t, (token, tag) in enumerate(zip(data.train.sentences[index], gold, strict=True))
+            for t, (token, tag) in enumerate(zip(data.seen.sentences[index], gold, strict=True))
         ],
     )
