@@ -50,7 +50,7 @@ class Parts:
 
     def dot(self, other: "Parts") -> Scalar:
         """Returns the inner product."""
-        return (self.sites * other.sites).sum() + (self.shared * other.shared).sum()
+        return xla.total(self.sites * other.sites) + xla.total(self.shared * other.shared)
 
     def score(self, statistics: "Parts") -> Scalar:
         """Returns `dot`, where a forbidden part's minus infinity counts only if it is used."""
@@ -61,7 +61,7 @@ class Parts:
 
 def changed(change: Float[Array, "sites width"]) -> Bool[Array, " sites"]:
     """Returns which sites have a row that is not all zero."""
-    return (change != 0).any(axis=1)
+    return abs(change).sum(axis=1) != 0  # XLA would compare one number at a time.
 
 
 def changed_sites(change: Float[Array, "sites width"]) -> tuple[Int[Array, " sites"], Scalar]:

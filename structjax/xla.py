@@ -1,5 +1,6 @@
 """Array operations written the way that XLA runs them fast and exactly."""
 
+import math
 from typing import Any
 
 import jax
@@ -10,6 +11,7 @@ from jax.custom_batching import custom_vmap
 from jaxtyping import Array, ArrayLike
 
 _TINY_PRODUCT = 4095  # Up to this many terms, calling a library costs more than the product.
+SHORT = 32  # XLA cuts a longer reduction into windows, and does not vectorise those.
 
 
 def block_size(on_cpu: int) -> int:
@@ -37,6 +39,26 @@ def sums(terms: Array) -> Array:
     return jnp.where(total == total, total, jnp.nan)
 
 
+def total(array: Array) -> Array:
+    """Returns `array.sum()`. XLA adds one number at a time, so this first adds whole vectors."""
+    if array.size <= SHORT:
+        return array.sum()
+    return jnp.sum(sum(jnp.split(array.ravel(), math.gcd(array.size, 16))))
+
+
+def largest(array: Array, axis: int = 0) -> Array:
+    """Returns `array.max(axis)`, but may pass over NaN, which makes a short one twice as quick."""
+    if array.shape[axis] > SHORT:
+        return array.max(axis)
+    lowest = np.array(-np.inf, array.dtype)
+    return lax.reduce(array, lowest, lambda a, b: lax.select(a > b, a, b), (axis,))
+
+
+def argmax(vector: Array) -> Array:
+    """Returns `vector.argmax()`, for which XLA's own code takes twice as long."""
+    return jnp.where(vector == largest(vector), jnp.arange(len(vector)), len(vector) - 1).min()
+
+
 def take(array: Array, index: ArrayLike, *, axis: int = 0) -> Array:
     """Returns `array[index]` along an axis, with indices out of range clamped."""
     index = jnp.asarray(index)
@@ -61,6 +83,17 @@ def put(array: Array, index: ArrayLike, row: ArrayLike) -> Array:
 def add_at(array: Array, index: ArrayLike, row: ArrayLike) -> Array:
     """Returns `array` with `row` added to one of its rows. An index past the end is clamped."""
     return put(array, index, take(array, index) + row)
+
+
+def add_at_cell(matrix: Array, row: Array, column: Array, value: Array) -> Array:
+    """Returns `matrix` with `value` added to one of its numbers."""
+    place = unsigned(row), unsigned(column)
+    return lax.dynamic_update_slice(matrix, lax.dynamic_slice(matrix, place, (1, 1)) + value, place)
+
+
+def unsigned(index: Array) -> Array:
+    """Returns an index that is not negative in a type which XLA clamps on one side only."""
+    return index.astype(jnp.uint32)
 
 
 @custom_vmap

@@ -167,25 +167,39 @@ class SparseRows:
         return lambda others: others.matmul(table, place)
 
     def add_outer(self, matrix: Matrices, change: Matrices) -> Matrices:
-        """Returns `matrix + self.T @ change`. Time follows the rows that `change` touches.
+        """Returns `matrix + self.T @ change`. Time follows the cells of `change` that are not zero.
 
         Several matrices share one loop, in which their cache misses overlap. The first change must
-        touch every row that the others do.
+        touch every cell that the others do.
         """
-        sites, count = changed_sites(jax.tree.leaves(change)[0])
+        sites, num_sites = changed_sites(jax.tree.leaves(change)[0])
 
         def add_site(i: Array, matrix: Matrices) -> Matrices:
             site, own = xla.take(sites, i), (self.starts, self.counts, change)
             start, count, row = jax.tree.map(lambda array: xla.take(array, site), own)
+            columns, num_columns = changed_sites(jax.tree.leaves(row)[0][:, None])
 
-            def add_entry(j: Array, matrix: Matrices) -> Matrices:
-                feature = xla.take(self.features, start + j)
-                value = jnp.where(j < count, xla.take(self.values, start + j), 0)
-                return jax.tree.map(lambda m, r: xla.add_at(m, feature, value * r), matrix, row)
+            def add_column(k: Array, matrix: Matrices) -> Matrices:
+                return self._add_cell(matrix, start, count, row, xla.take(columns, k))
 
-            return loops.loop(xla.batch_max(count), add_entry, matrix)
+            return loops.loop(num_columns, add_column, matrix)
 
-        return loops.loop(count, add_site, matrix)
+        return loops.loop(num_sites, add_site, matrix)
+
+    def _add_cell(
+        self, matrix: Matrices, start: Array, count: Array, row: Matrices, column: Array
+    ) -> Matrices:
+        """Adds `row[column]` times the `count` entries from `start` on to that column."""
+        cell = jax.tree.map(lambda array: xla.take(array, column), row)
+
+        def add_entry(j: Array, matrix: Matrices) -> Matrices:
+            feature = xla.take(self.features, start + j)
+            value = jnp.where(j < count, xla.take(self.values, start + j), 0)
+            return jax.tree.map(
+                lambda m, c: xla.add_at_cell(m, feature, column, value * c), matrix, cell
+            )
+
+        return loops.loop(xla.batch_max(count), add_entry, matrix)
 
     def gram_times(
         self, change: Float[Array, "rows width"], at: Float[Array, "rows any"]
@@ -202,9 +216,9 @@ class SparseRows:
             def add_target(j: Array, result: Array) -> Array:
                 target = xla.take(targets, j)
                 others, other_values = self.take(target[None]).entries()
-                dot = (
-                    jnp.where(features == others.T, values, 0).sum(axis=0) * other_values.T
-                ).sum()
+                shared = jnp.where(features == others.T, values, 0)
+                parts = jnp.split(shared, [*range(xla.SHORT, len(shared), xla.SHORT)])
+                dot = xla.total(sum(part.sum(axis=0) for part in parts) * other_values.T)
                 return xla.add_at(result, target, dot * xla.take(change, source))
 
             return loops.loop(num_targets, add_target, result)
@@ -281,4 +295,4 @@ def _add_rows(total: Array, matrix: Array, features: Array, values: Array) -> Ar
 
 @functools.partial(jax.jit, inline=True)
 def _add_row(total: Array, matrix: Array, feature: Array, value: Array) -> Array:
-    return total + value[:, None] * xla.take(matrix, feature)
+    return total + value[:, None] * xla.take(matrix, xla.unsigned(feature))

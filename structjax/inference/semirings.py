@@ -7,6 +7,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
+from structjax import xla
+
 
 class Semiring(Protocol):
     """A value is a vector of `size` scores, along the first axis of an array."""
@@ -28,14 +30,14 @@ class Best:
     def sum(self, scores: Float[Array, "size alternatives *rest"]) -> Float[Array, "size *rest"]:
         """Returns the highest scores."""
         if self.size == 1:
-            return scores.max(axis=1)
+            return xla.largest(scores, axis=1)
         flat = jnp.moveaxis(scores.reshape(-1, *scores.shape[2:]), 0, -1)
         return jnp.moveaxis(lax.top_k(flat, self.size)[0], -1, 0)
 
     def source(self, scores: Float[Array, "size alternatives"], rank: Array) -> tuple[Array, Array]:
         """Returns the rank and the alternative that `sum(scores)[rank]` came from."""
         if self.size == 1:
-            return rank, scores[0].argmax().astype(rank.dtype)
+            return rank, xla.argmax(scores[0]).astype(rank.dtype)
         return jnp.divmod(lax.top_k(scores.ravel(), self.size)[1][rank], scores.shape[1])
 
 

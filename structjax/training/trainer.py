@@ -12,7 +12,7 @@ from jaxtyping import Array, ArrayLike, Int, Scalar
 from structjax import checks
 from structjax.dataset import Dataset, checked_lengths, checked_weights, pack
 from structjax.features.inputs import Input, Rows, checked_matrix, example_rows
-from structjax.parts import Parts
+from structjax.parts import Parts, changed
 from structjax.protocols import DualLearner, Learner, Memory, Scorer, Scores, Structure
 from structjax.pytrees import pytree, static
 from structjax.training.memory import Memories
@@ -153,7 +153,7 @@ class Trainer:
             learner, share = learner.weighted(weight), 1.0
         change, loss, memory = learner.step(self.structure, potentials, gold, respond, memory)
         change *= share
-        updated = ((change.sites != 0).any() | (change.shared != 0).any()).astype(jnp.int32)
+        updated = (changed(change.sites).any() | (change.shared != 0).any()).astype(jnp.int32)
         info = Info(loss, updated, jnp.zeros_like(updated))
         return Step(Weights.step(change.sites, age), Weights.step(change.shared, age), memory, info)
 
