@@ -24,13 +24,9 @@ def climb_best(
     """
     size = monomials.num_labels
 
-    def score(y: Array) -> Scalar:
-        return (weights * monomials(y)).sum()
-
     def survey(y: Array) -> tuple[Scalar, Array]:
         """Returns the objective at `y`, and what flipping each label would add to it."""
-        # The score is linear in each label, so its gradient gives the exact gain of a flip.
-        value, slopes = jax.value_and_grad(score)(y.astype(weights.dtype))
+        value, slopes = score_and_slopes(monomials, weights, y)
         now, other = jnp.where(y, prices[:, ::-1].T, prices.T)
         total = now.sum()
         flipped = bonus(jnp.maximum(total - now, 0) + other)
@@ -50,11 +46,14 @@ def climb_best(
     return peaks[values.argmax()]
 
 
-def slopes(
+def score_and_slopes(
     monomials: Monomials, weights: Float[Array, " width"], y: Array
-) -> Float[Array, " labels"]:
-    """Returns by how much each label's being on raises the score, with the others as in `y`."""
-    return jax.grad(lambda y: (weights * monomials(y)).sum())(y.astype(weights.dtype))
+) -> tuple[Scalar, Float[Array, " labels"]]:
+    """Returns the score of `y`, and what each label's being on adds to it, given the others.
+
+    The score is linear in each label, so its gradient is that gain exactly.
+    """
+    return jax.value_and_grad(lambda y: (weights * monomials(y)).sum())(y.astype(weights.dtype))
 
 
 def best_near(
@@ -75,4 +74,37 @@ def best_near(
 
     outputs = jnp.tile(peak, (count, 1))
     beam = outputs, jnp.where(jnp.arange(count) == 0, score(outputs), -jnp.inf)
-    return lax.scan(widen, beam, jnp.argsort(abs(slopes(monomials, weights, peak)))[: count - 1])[0]
+    _, slopes = score_and_slopes(monomials, weights, peak)
+    return lax.scan(widen, beam, jnp.argsort(abs(slopes))[: count - 1])[0]
+
+
+def best_choices(
+    monomials: Monomials,
+    weights: Float[Array, " width"],
+    start: Int[Array, " labels"],
+    runs: Int[Array, "runs 2"],
+    count: int,
+) -> tuple[Int[Array, "count labels"], Float[Array, " count"]]:
+    """Returns `count` good outputs and their scores, by a beam that chooses anew in each run.
+
+    A run is the labels from `first` up to `stop`. Exactly one of them is on, unless it is alone.
+    The first output is at least as good as `start`. For independent labels these are the best.
+    """
+    size = monomials.num_labels
+    choices = jnp.arange(size + 1)  # The label to turn on, or last, none.
+
+    def widen(beam: tuple[Array, Array], run: Array) -> tuple[tuple[Array, Array], None]:
+        (outputs, scores), (first, stop) = beam, run
+        offered = jnp.where(
+            choices < size, (first <= choices) & (choices < stop), stop - first == 1
+        )
+        cleared = jnp.where(offered[:size], 0, outputs)
+        values, slopes = jax.vmap(lambda y: score_and_slopes(monomials, weights, y))(cleared)
+        totals = values[:, None] + jnp.pad(slopes, ((0, 0), (0, 1)))
+        totals = jnp.where(offered & (scores > -jnp.inf)[:, None], totals, -jnp.inf)
+        scores, places = lax.top_k(totals.ravel(), count)
+        parents, chosen = divmod(places, size + 1)
+        return (cleared[parents] | (choices[:size] == chosen[:, None]), scores), None
+
+    beam = jnp.tile(start, (count, 1)), jnp.full(count, -jnp.inf, weights.dtype).at[0].set(0)
+    return lax.scan(widen, beam, runs)[0]

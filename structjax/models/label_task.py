@@ -14,6 +14,7 @@ from structjax.encoders import frames
 from structjax.encoders.named import NamedFeatures
 from structjax.encoders.tables import Matrix, TableFeatures
 from structjax.features.inputs import checked_matrix
+from structjax.models.label_rules import LabelRules
 from structjax.models.limits import MAX_LABELS, check_count
 from structjax.models.options import Options
 from structjax.models.task import Notice, Sites
@@ -81,6 +82,11 @@ class LabelTask:
     def is_classes(self) -> bool:
         """Whether exactly one of all labels is on."""
         return self.exclusive == ((0, len(self.labels)),)
+
+    @property
+    def rules(self) -> LabelRules:
+        """Those that its structure does not keep by itself."""
+        return LabelRules() if self.is_classes else LabelRules(self.exclusive, self.nonempty)
 
     @property
     def column_names(self) -> Sequence[Hashable]:
@@ -175,35 +181,9 @@ class LabelTask:
         """Returns the matrix."""
         return y
 
-    def allows(self, y: np.ndarray) -> np.ndarray:
-        """Returns which outputs keep the rules that the structure's search does not know."""
-        allowed = y.any(axis=-1) | (not self.nonempty)
-        for first, stop in self.exclusive:
-            allowed &= y[..., first:stop].sum(axis=-1) == 1
-        return np.asarray(allowed)
-
-    def spare(self, count: int) -> int:
-        """Returns how many more outputs to search, so that `count` of them are allowed."""
-        return 64 + 16 * count if self.exclusive and not self.is_classes else int(self.nonempty)
-
-    def one_of_each(self, y: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
-        """Returns `y` with exactly one label on in each exclusive run."""
-        y = y.copy()
-        for first, stop in self.exclusive:
-            chosen = (y + probabilities)[:, first:stop].argmax(axis=1)
-            y[:, first:stop] = chosen[:, None] == np.arange(stop - first)
-        return y
-
     def probabilities(self, marginals: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-        """Returns the marginals, rescaled where some label, or exactly one, must be on."""
-        marginals = marginals.copy()
-        for first, stop in self.exclusive:
-            marginals[:, first:stop] /= (
-                marginals[:, first:stop].sum(axis=1, keepdims=True).clip(1e-30)
-            )
-        if not self.nonempty:
-            return marginals
-        return marginals / marginals.sum(axis=1, keepdims=True).clip(1e-30, 1)
+        """Returns the marginals, rescaled to the rules."""
+        return self.rules.probabilities(marginals)
 
     def truth(self, outputs: np.ndarray, lengths: np.ndarray) -> np.ndarray:
         """Returns the known labels' columns."""

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import itertools
 import warnings
 from collections.abc import Mapping
 from typing import Any, cast
@@ -105,28 +104,15 @@ class Scored:
 
     def best(self) -> Any:
         """Returns the best output of each input."""
+        if isinstance(task := self.task, LabelTask):
+            return task.rules.best(self.structure, self.potentials, self.temperature, self.mesh)
         y = best_outputs(self.structure, self.potentials, self.mesh)
-        if isinstance(self.task, LabelTask) and len(rows := np.flatnonzero(~self.task.allows(y))):
-            rest = Potentials(
-                self.potentials.sites[rows], self.potentials.shared, self.lengths[rows]
-            )
-            some = dataclasses.replace(self, potentials=rest)
-            for row, pairs in zip(rows, some.nbest(1), strict=True):
-                y[row] = pairs[0][0] if pairs else y[row]
-            if not self.task.allows(y).all():
-                y[rows] = self.task.one_of_each(y[rows], some.probabilities())
         return self.task.decode(y, self.lengths, self.inputs, self.notice)
 
     def nbest(self, count: int) -> list[list[tuple[Any, float]]]:
         """Returns up to `count` pairs of an output and its score for each input, best first."""
         if isinstance(task := self.task, LabelTask):
-            found = answers.nbest_outputs(
-                self.structure, self.potentials, count + task.spare(count)
-            )
-            return [
-                list(itertools.islice((p for p in pairs if task.allows(p[0])), count))
-                for pairs in found
-            ]
+            return task.rules.nbest(self.structure, self.potentials, self.temperature, count)
         found = answers.nbest_outputs(self.structure, self.potentials, count)
 
         def decoded(example: int, y: np.ndarray) -> Any:

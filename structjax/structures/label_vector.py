@@ -93,10 +93,9 @@ class LabelVector:
     def marginals(self, potentials: Parts) -> Float[Array, "1 labels"]:
         """Returns each label's probability. Under local search, given the other labels' best."""
         if not self._enumerated:
-            peak = self.best(potentials)
-            return jax.nn.sigmoid(local_search.slopes(self.monomials, potentials.sites[0], peak))[
-                None
-            ]
+            weights, peak = potentials.sites[0], self.best(potentials)
+            _, slopes = local_search.score_and_slopes(self.monomials, weights, peak)
+            return jax.nn.sigmoid(slopes)[None]
         expected = jax.grad(
             lambda sites: self.log_partition(dataclasses.replace(potentials, sites=sites))
         )

@@ -303,3 +303,17 @@ def test_each_single_valued_label_column_gets_exactly_one_value():
     assert len(outputs) == 2 * 4
     for found in (outputs, model.predict(far), model.predict_marginals(far)):
         np.testing.assert_allclose(np.reshape(found, (-1, 2)).sum(axis=1), 1, rtol=1e-5)
+
+
+def test_many_single_valued_columns_get_the_best_of_the_allowed_outputs():
+    cells = np.random.default_rng(0).choice(list("pqrst"), (len(X), 4))
+    frame = pd.DataFrame(cells, columns=list("abcd")).assign(u=X[:, 0], v=X[:, 1])
+    model = LabelVectorClassifier(labels="a,b,c,d", kernel="linear", epochs=1).fit(frame)
+    allowed = np.eye(5, dtype=int)[list(itertools.product(range(5), repeat=4))].reshape(-1, 20)
+    rows = frame[:2]
+    for row, (best, pairs) in enumerate(
+        zip(model.predict(rows), model.predict_nbest(rows, 3), strict=True)
+    ):
+        scores = model.compatibility(frame.iloc[[row] * len(allowed)], allowed)
+        np.testing.assert_array_equal(best, allowed[scores.argmax()])
+        np.testing.assert_array_equal([y for y, _ in pairs], allowed[np.argsort(-scores)[:3]])
