@@ -57,10 +57,13 @@ def overlapped(function: Callable[[_Item], _Result], items: Iterable[_Item]) -> 
 
 def gold_outputs(task: "Task", outputs: Sequence[Any]) -> Any:
     """Returns a file's outputs in the form of the task. A file spells every label as a string."""
-    if task.name != "sequence":
-        return task.matrix(outputs) if task.name == "labels" else outputs  # type: ignore[attr-defined]
-    known = {str(label): label for label in task.labels}
-    return [[known.get(name, name) for name in output] for output in outputs]
+    from structjax.encoders.labels import respelled
+    from structjax.models.label_task import LabelTask
+    from structjax.models.sequence_task import SequenceTask
+
+    if isinstance(task, LabelTask):
+        return task.matrix(outputs)
+    return respelled(outputs, task.labels) if isinstance(task, SequenceTask) else outputs
 
 
 @contextlib.contextmanager

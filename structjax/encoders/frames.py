@@ -1,5 +1,6 @@
 """Reads a data frame, or a list of dicts with the same keys, as a table."""
 
+import collections
 import numbers
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -9,13 +10,14 @@ import numpy as np
 
 from structjax.data.examples import Table
 from structjax.encoders.tables import TableFeatures
-from structjax.formats.answers import in_order
-from structjax.formats.feature_columns import ID_NAME
+from structjax.formats import feature_columns
+from structjax.formats.numbers import is_missing
+from structjax.formats.reader import split_names
 
 Columns = Mapping[str, np.ndarray]
 
 _DECIMAL = re.compile(r"[+-]?(\d+\.\d*|\.\d+|0|[1-9]\d*)([eE][+-]?\d+)?", re.ASCII)
-_MISSING = ("", "?", "NA", "N/A", "nan", "NaN", "<NA>", "NaT")
+_NULLS = frozenset({"None", "nan", "NaN", "NaT", "<NA>"})  # As `str` spells the null objects.
 
 
 class Frame(NamedTuple):
@@ -28,6 +30,10 @@ class Frame(NamedTuple):
     def shape(self) -> tuple[int, int]:
         """The numbers of rows and of columns."""
         return self.size, len(self.columns)
+
+    def without(self, names: Collection[str]) -> "Frame":
+        """Returns the other columns."""
+        return Frame({n: cells for n, cells in self.columns.items() if n not in names}, self.size)
 
 
 def is_frame(x: Any) -> bool:
@@ -44,11 +50,12 @@ def frame_of(frame: Any) -> Frame:
     return Frame(columns, len(frame))
 
 
-def record_columns(records: Sequence[Mapping[Any, Any]], names: Collection[str]) -> Columns:
+def frame_of_records(records: Sequence[Mapping[Any, Any]], names: Collection[str]) -> Frame:
     """Returns some keys of each dict as columns, with None where it lacks one that others have."""
     rows = [{str(key): value for key, value in record.items()} for record in records]
     names = [name for name in names if not rows or any(name in row for row in rows)]
-    return {n: np.fromiter((row.get(n) for row in rows), object, len(rows)) for n in names}
+    columns = {n: np.fromiter((row.get(n) for row in rows), object, len(rows)) for n in names}
+    return Frame(columns, len(rows))
 
 
 def are_records(rows: Sequence[Any]) -> bool:
@@ -63,54 +70,60 @@ def are_records(rows: Sequence[Any]) -> bool:
     )
 
 
-def new_table(frame: Frame, ignore: Collection[str] | None, notice: Callable[[str], None]) -> Table:
+def named_columns(option: str | Collection[Any] | None, present: Collection[str]) -> list[str]:
+    """Returns the names that an option lists. One string has commas between them."""
+    if not isinstance(option, str):
+        return [] if option is None else list(map(str, option))
+    padded = {name.strip(): name for name in present}
+    return [name if name in present else padded.get(name, name) for name in split_names(option)]
+
+
+def checked_columns(
+    what: str, option: str | Collection[Any], present: Collection[str]
+) -> list[str]:
+    """Returns `named_columns`, which must all be present."""
+    for name in (names := named_columns(option, present)):
+        if name not in present:
+            raise ValueError(f"{what} names {name!r}, which is not a column")
+    return names
+
+
+def new_table(
+    frame: Frame, ignore: str | Collection[Any] | None, notice: Callable[[str], None]
+) -> Table:
     """Returns a table to train on. By default, columns of ids are left out."""
-    columns, size = frame
-    for name in ignore or ():
-        if name not in columns:
-            raise ValueError(f"ignore names {name!r}, which is not a column")
-    if ignore is None and (ignore := [n for n, cells in columns.items() if _is_id(n, cells)]):
-        notice(f"Ignoring the id columns {', '.join(ignore)}; ignore=() keeps them.")
-    kept = [name for name in columns if name not in (ignore or ())]
-    numeric = [name for name in kept if _is_numeric(columns[name])]
-    return _table(columns, size, numeric, [name for name in kept if name not in numeric])
-
-
-def listed_labels(frame: Frame) -> tuple[dict[str, list[str]], list[list[str]]]:
-    """Returns the labels of each column, and those of each row, as `Examples` has them."""
-    columns: dict[str, list[str]] = {}
-    rows: list[list[str]] = [[] for _ in range(frame.size)]
-    for name, cells in frame.columns.items():
-        if np.isin(cells, (0, 1)).all():
-            found, columns[name] = [[name] * int(cell) for cell in cells], [name]
-        else:
-            prefix = f"{name}=" * (len(frame.columns) > 1)
-            tags = (re.split("[,;|]", _spelled(c)) if _is_given(c) else [] for c in cells)
-            found = [[prefix + tag.strip() for tag in row if tag.strip()] for row in tags]
-            columns[name] = in_order([label for row in found for label in row])
-        for row, labels in zip(rows, found, strict=True):
-            row += labels
-    return columns, rows
+    if ignore is not None:
+        ignored = checked_columns("ignore", ignore, frame.columns)
+    elif ignored := [name for name, cells in frame.columns.items() if _is_id(name, cells)]:
+        notice(f"Ignoring the id columns {', '.join(ignored)}; ignore=() keeps them.")
+    kept = frame.without(ignored).columns
+    numeric = [name for name, cells in kept.items() if _is_numeric(cells)]
+    return _table(frame, numeric, [name for name in kept if name not in numeric])
 
 
 def table_like(frame: Frame, features: TableFeatures) -> Table:
     """Returns a table with the kinds of column that `features` were learned from."""
-    (columns, size), strings = frame, features.string_names
-    present = ([n for n in names if n in columns] for names in (features.number_names, strings))
-    return _table(columns, size, *present)
+    numeric = [name for name in features.number_names if name in frame.columns]
+    return _table(frame, numeric, [n for n in features.string_names if n in frame.columns])
 
 
-def _table(columns: Columns, size: int, numeric: list[str], others: list[str]) -> Table:
-    values = np.empty((size, len(numeric)))
+def cell_text(cell: Any) -> str:
+    """Returns a cell as a file would have it. A null is blank, and a string such as "NA" is not."""
+    if isinstance(cell, float) and cell.is_integer():
+        return str(int(cell))  # One null makes pandas hold a column of integers as floats.
+    text = str(cell)
+    return "" if text in _NULLS and not isinstance(cell, str) else text
+
+
+def _table(frame: Frame, numeric: list[str], others: list[str]) -> Table:
+    values = np.empty((frame.size, len(numeric)))
     for place, name in enumerate(numeric):
-        values[:, place] = _numbers(name, columns[name])
-    strings = {n: [None if _is_missing(c) else _spelled(c) for c in columns[n]] for n in others}
-    return Table(size, values, numeric, strings)
-
-
-def _spelled(cell: Any) -> str:
-    """One missing cell makes pandas hold a column of integers as floats."""
-    return str(int(cell)) if isinstance(cell, float) and cell.is_integer() else str(cell)
+        values[:, place] = _numbers(name, frame.columns[name])
+    strings = {
+        name: [text if text.strip() else None for text in map(cell_text, frame.columns[name])]
+        for name in others
+    }
+    return Table(frame.size, values, numeric, strings)
 
 
 def _numbers(name: str, cells: np.ndarray) -> np.ndarray:
@@ -127,11 +140,7 @@ def _numbers(name: str, cells: np.ndarray) -> np.ndarray:
 
 
 def _is_missing(cell: Any) -> bool:
-    return cell is None or str(cell).strip() in _MISSING
-
-
-def _is_given(cell: Any) -> bool:
-    return not _is_missing(cell)
+    return is_missing(cell_text(cell).strip())
 
 
 def _is_number(cell: Any) -> bool:
@@ -141,15 +150,13 @@ def _is_number(cell: Any) -> bool:
 
 
 def _is_numeric(cells: np.ndarray) -> bool:
-    return cells.dtype.kind in "biufm" or (
-        any(map(_is_given, cells)) and all(map(_is_number, cells))
-    )
+    if cells.dtype.kind in "biufm":
+        return True
+    return all(map(_is_number, cells)) and not all(map(_is_missing, cells))
 
 
 def _is_id(name: str, cells: np.ndarray) -> bool:
-    whole = cells.dtype.kind != "f" or bool((cells.round() == cells).all())
-    return (
-        bool(ID_NAME.fullmatch(name))
-        and whole
-        and len(set(map(str, cells))) > max(2, len(cells) / 2)
-    )
+    """As in ARFF, a column that is typed as numbers holds ids only by its name."""
+    if cells.dtype.kind in "biufm" and not feature_columns.ID_NAME.fullmatch(name):
+        return False
+    return feature_columns.are_ids(name, collections.Counter(map(cell_text, cells)))

@@ -11,9 +11,11 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from structjax.formats.numbers import LARGEST
+
 Place = Callable[[int], str]  # Names a row for an error.
 
-_LARGEST = float(np.finfo(np.float32).max)
+_ROW: Place = "row {}".format
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,12 +32,15 @@ class NamedFeatures:
     def _columns(self) -> dict[str, int]:
         return dict(zip(self.names, itertools.count()))
 
-    def transform(self, rows: Iterable[Any], place: Place) -> scipy.sparse.csr_array:
+    def __contains__(self, name: str) -> bool:
+        return name in self._columns
+
+    def transform(self, rows: Iterable[Any], place: Place = _ROW) -> scipy.sparse.csr_array:
         """Returns the rows' matrix. Unknown names are left out."""
         return _matrix(rows, place, self._columns, learn=False)
 
     def learn(
-        self, rows: Iterable[Any], place: Place
+        self, rows: Iterable[Any], place: Place = _ROW
     ) -> tuple["NamedFeatures", scipy.sparse.csr_array]:
         """Returns these names followed by the rows' new ones, and the rows' matrix."""
         columns = dict(self._columns)
@@ -51,7 +56,7 @@ def _matrix(
         try:
             for name, value in _features(row, ""):
                 column = columns.setdefault(name, len(columns)) if learn else columns.get(name)
-                if not -_LARGEST <= value <= _LARGEST:
+                if not -LARGEST <= value <= LARGEST:
                     raise ValueError(f"{name!r} is {value}, and must be finite, not NaN or inf")
                 if column is not None:
                     indices.append(column)
@@ -60,18 +65,21 @@ def _matrix(
             raise type(error)(f"{place(number)}: {error}") from None
         pointers.append(len(indices))
     shape = len(pointers) - 1, max(1, len(columns))
-    matrix = scipy.sparse.csr_array((*map(np.asarray, (values, indices, pointers)),), shape)
+    matrix = scipy.sparse.csr_array(tuple(map(np.asarray, (values, indices, pointers))), shape)
     matrix.sum_duplicates()
     return matrix
 
 
 def _features(row: Any, prefix: str) -> Iterator[tuple[str, float]]:
+    items: Iterable[tuple[Any, Any]]
     if type(row) is dict or isinstance(row, Mapping):
         items = row.items()
     elif isinstance(row, set | frozenset):
-        items = enumerate(sorted(row))  # type: ignore[assignment]
-    elif isinstance(row, list | tuple) or np.ndim(row):
-        items = enumerate(row if isinstance(row, list | tuple) else np.asarray(row).tolist())  # type: ignore[assignment]
+        items = enumerate(sorted(row))
+    elif isinstance(row, list | tuple):
+        items = enumerate(row)
+    elif np.ndim(row):
+        items = enumerate(np.asarray(row).tolist())
     else:
         what = f"the value of {prefix[:-1]!r}" if prefix else "a row of features"
         raise TypeError(

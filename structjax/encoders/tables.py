@@ -5,7 +5,7 @@ import datetime
 import itertools
 import re
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import scipy.sparse
@@ -13,6 +13,7 @@ import scipy.sparse
 from structjax.data.examples import Table
 from structjax.encoders.named import NamedFeatures
 from structjax.formats import tokens
+from structjax.formats.numbers import is_missing
 
 Matrix: TypeAlias = np.ndarray | scipy.sparse.csr_array
 
@@ -20,6 +21,8 @@ _STEM = 5  # Letters. A word's start stands in for its stem, in any language.
 _SAMPLE = 2000
 _CATEGORIES = 50  # A column with more values than this may be text, however often they repeat.
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
+# These are no text. Other words for a missing value, such as "none", say something there.
+_NO_TEXT = frozenset({"?", "NA", "N/A", "nan", "NaN", "<NA>", "NaT"})
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,7 +30,8 @@ class TableFeatures:
     """The numbers, an indicator for each number that can be missing, then the strings' features.
 
     A category is an indicator. A text is its words, their stems and pairs of words, weighted by
-    how rare they are and scaled to unit length.
+    how rare they are and scaled to unit length. A word for a missing value, such as `NA`, is a
+    category if training had it as one, and otherwise is missing.
     """
 
     number_names: tuple[str, ...]
@@ -79,7 +83,7 @@ class TableFeatures:
 
     def learn(self, table: Table) -> tuple["TableFeatures", Matrix]:
         """Returns these features followed by the table's new ones, and its matrix."""
-        strings, found = self.strings.learn(self._string_rows(table), "row {}".format)
+        strings, found = self.strings.learn(self._string_rows(table))
         counts = np.bincount(found.indices, minlength=len(strings.names))[len(self.rarity) :]
         marks = tuple(f"{name} has:" for name in self.texts)
         is_text = [name.startswith(marks) for name in strings.names[len(self.rarity) :]]
@@ -89,22 +93,24 @@ class TableFeatures:
 
     def transform(self, table: Table) -> Matrix:
         """Returns a row for each row of a table that has the same columns, in any order."""
-        return self._matrix(
-            table, self.strings.transform(self._string_rows(table), "row {}".format)
-        )
+        rows = self._string_rows(table)
+        for row, name in itertools.product(rows, self.categories):
+            if _says_nothing(row[name]) and f"{name}:{row[name]}" not in self.strings:
+                row[name] = ""
+        return self._matrix(table, self.strings.transform(rows))
 
-    def _string_rows(self, table: Table) -> list[dict[str, object]]:
+    def _string_rows(self, table: Table) -> list[dict[str, Any]]:
         known = {*table.number_names, *table.strings}
         for name in self.number_names + self.string_names:
             if name not in known:
                 raise ValueError(f"the table has no column {name!r}, which the model needs")
-        rows: list[dict[str, object]] = [{} for _ in range(len(table))]
-        for name in self.categories + self.texts:
+        rows: list[dict[str, Any]] = [{} for _ in range(len(table))]
+        for name in self.categories:
             for row, cell in zip(rows, table.strings[name], strict=True):
-                if name in self.texts:
-                    row[f"{name} has"] = _grams(cell or "")
-                else:
-                    row[name] = cell or ""
+                row[name] = cell or ""
+        for name in self.texts:
+            for row, cell in zip(rows, table.strings[name], strict=True):
+                row[f"{name} has"] = _grams(_text(cell))
         return rows
 
     def _matrix(self, table: Table, found: scipy.sparse.csr_array) -> Matrix:
@@ -142,18 +148,31 @@ def _filled(numbers: Matrix, means: np.ndarray) -> Matrix:
     return scipy.sparse.csr_array((values, numbers.indices, numbers.indptr), numbers.shape)
 
 
+def _text(cell: str | None) -> str:
+    return "" if cell is None or cell.strip() in _NO_TEXT else cell
+
+
+def _says_nothing(cell: str | None) -> bool:
+    return is_missing(_text(cell).strip())
+
+
 def _seconds(cell: str | None) -> float:
-    if not cell:
+    if cell is None or _says_nothing(cell):
         return np.nan
     moment = datetime.datetime.fromisoformat(cell)
     return moment.replace(tzinfo=moment.tzinfo or datetime.UTC).timestamp()
 
 
-def _are_dates(cells: Sequence[str | None]) -> bool:
+def _is_date(cell: str) -> bool:
     try:
-        return any(cells) and all(_DATE.match(c) and _seconds(c) < np.inf for c in cells if c)
+        return bool(_DATE.match(cell) and datetime.datetime.fromisoformat(cell))
     except ValueError:
         return False
+
+
+def _are_dates(cells: Sequence[str | None]) -> bool:
+    given = [cell for cell in set(cells) if cell and not _says_nothing(cell)]
+    return bool(given) and all(map(_is_date, given))
 
 
 def _with_dates(table: Table, dates: tuple[str, ...]) -> Table:
@@ -168,16 +187,16 @@ def _with_dates(table: Table, dates: tuple[str, ...]) -> Table:
             raise ValueError(
                 f"the column {name!r} must hold dates, as 2009-08-31: {error}"
             ) from None
-    both = [table.numbers, seconds]
-    numbers = (
-        np.hstack(both) if isinstance(both[0], np.ndarray) else scipy.sparse.hstack(both, "csr")
-    )
+    if isinstance(table.numbers, np.ndarray):
+        numbers = np.hstack([table.numbers, seconds])
+    else:
+        numbers = scipy.sparse.hstack([table.numbers, seconds], "csr")
     strings = {name: cells for name, cells in table.strings.items() if name not in dates}
     return Table(len(table), numbers, [*table.number_names, *dates], strings)
 
 
 def _is_text(cells: Sequence[str | None]) -> bool:
-    sample = [cell for cell in cells[:: 1 + len(cells) // _SAMPLE] if cell]
+    sample = [cell for cell in cells[:: 1 + len(cells) // _SAMPLE] if cell and _text(cell)]
     words = sum(cell[start].isalpha() for cell in sample for start, _ in tokens.tokenize(cell))
     return words >= 1.5 * len(sample) and len(set(sample)) > min(len(sample) / 5, _CATEGORIES)
 

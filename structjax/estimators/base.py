@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, check_random_state
 
 from structjax import archive
@@ -108,9 +109,8 @@ class Estimator(BaseEstimator):
             self.model_ = dataclasses.replace(job.run(), options=options)
         else:
             data = self._labelled(self.model_, X, y)._replace(weights=sample_weight)
-            self.model_ = learning.further(
-                self.model_, data, self._options(), self._reporter()
-            ).run()
+            job = learning.further(self.model_, data, self._options(), self._reporter())
+            self.model_ = job.run()
         return self
 
     def predict(self, X: Any) -> Any:
@@ -147,6 +147,11 @@ class Estimator(BaseEstimator):
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "model_")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array, tags.target_tags.required = self._task == "labels", True
+        return tags
 
     def _begin(self, X: Any, y: Any, weights: Any, classes: Any, options: Options) -> learning.Job:
         task, data = self._new_task(X, y, classes)

@@ -15,11 +15,15 @@ from sklearn.utils.validation import (
     column_or_1d,
 )
 
-from structjax.encoders import frames
+from structjax.encoders import frames, labels
+from structjax.encoders.named import NamedFeatures
+from structjax.encoders.tables import TableFeatures
 from structjax.estimators.base import Estimator
+from structjax.formats.label_columns import Gold
 from structjax.models.label_task import LabelTask, label_task
 from structjax.models.learning import Labelled
 from structjax.models.model import Model
+from structjax.structures.label_vector import check_binary
 
 
 class LabelVectorClassifier(ClassifierMixin, Estimator):
@@ -51,7 +55,8 @@ class LabelVectorClassifier(ClassifierMixin, Estimator):
         inputs, gold, _ = self._labelled(self.model_, X, y)
         predicted = self.model_.score(inputs, devices=self.devices).best()
         check_consistent_length(gold, predicted, sample_weight)
-        right = (gold[:, : predicted.shape[1]] == predicted).all(axis=1)
+        known, unseen = np.hsplit(gold, [predicted.shape[1]])
+        right = (known == predicted).all(axis=1) & ~unseen.any(axis=1)
         return float(np.average(right, weights=sample_weight))
 
     @property
@@ -64,14 +69,15 @@ class LabelVectorClassifier(ClassifierMixin, Estimator):
     def n_features_in_(self) -> int:
         """How many columns `X` has, if it is a matrix."""
         check_is_fitted(self)
-        features: Any = self._labels.features
+        features = self._labels.features
         return features if isinstance(features, int) else len(self.feature_names_in_)
 
     @property
     def feature_names_in_(self) -> np.ndarray:
         """The columns of a table that the model reads."""
         check_is_fitted(self)
-        table: Any = self._labels.features
+        if not isinstance(table := self._labels.features, TableFeatures):
+            raise AttributeError("only a model of a table has names for its columns")
         return np.array(table.number_names + table.string_names, object)
 
     def __sklearn_tags__(self) -> Tags:
@@ -85,10 +91,10 @@ class LabelVectorClassifier(ClassifierMixin, Estimator):
         return self.model_.task
 
     def _new_task(self, X: Any, y: Any, classes: Any) -> tuple[LabelTask, Labelled]:
-        inputs, y = self._converted(X), self._target(X, y)
-        if listed := self._listed_labels(y):
-            task = label_task(*listed)
-            return task, Labelled(inputs, task.matrix(listed[1]))
+        inputs, y = self._without_labels(self._converted(X)), self._target(X, y)
+        if gold := self._listed_labels(y, None):
+            task = label_task(gold.columns, gold.rows)
+            return task, Labelled(inputs, task.matrix(gold.rows))
         names = tuple(map(str, y.columns)) if frames.is_frame(y) else None
         if (y := _checked_target(y)).ndim == 2:
             task = LabelTask(names or tuple(range(y.shape[1])), dtype=y.dtype.name)
@@ -100,8 +106,8 @@ class LabelVectorClassifier(ClassifierMixin, Estimator):
     def _labelled(self, model: Model | None, X: Any, y: Any) -> Labelled:
         task: LabelTask = model.task  # type: ignore[assignment,union-attr]
         y = self._target(X, y)
-        if listed := self._listed_labels(y, task):
-            return Labelled(self._fitting(task, X), task.matrix(listed[1]))
+        if gold := self._listed_labels(y, task):
+            return Labelled(self._fitting(task, X), task.matrix(gold.rows))
         if frames.is_frame(y) and {*map(str, y.columns)} == {*task.labels}:
             y = y[sorted(y.columns, key=lambda name: task.labels.index(str(name)))]
         if (y := _checked_target(y)).ndim == 1:
@@ -117,57 +123,57 @@ class LabelVectorClassifier(ClassifierMixin, Estimator):
 
     def _outputs(self, outputs: Any) -> np.ndarray:
         outputs = np.asarray(outputs)
-        return (
-            self.classes_[outputs.argmax(axis=1)]
-            if self._labels.is_classes
-            else outputs.astype(self._labels.dtype)
-        )
+        if self._labels.is_classes:
+            return self.classes_[outputs.argmax(axis=1)]
+        return outputs.astype(self._labels.dtype)
 
     def _fitting(self, task: LabelTask, X: Any) -> Any:
+        """Returns the inputs. Columns that are matched by position must be as many as before."""
         inputs, features = self._converted(X), task.features
-        width = (
-            features if isinstance(features, int) else len(getattr(features, "number_names", ""))
-        )
-        unnamed = isinstance(features, int) or (width and not isinstance(inputs, frames.Frame))
-        if unnamed and not isinstance(inputs, list) and (found := inputs.shape[1]) != width:
+        if isinstance(inputs, list) or isinstance(features, NamedFeatures):
+            return inputs
+        if isinstance(features, int):
+            inputs, width = self._without_labels(inputs), features
+        elif isinstance(inputs, frames.Frame) or not (width := len(features.number_names)):
+            return inputs
+        if inputs.shape[1] != width:
             raise ValueError(
-                f"X has {found} features, but {type(self).__name__} is expecting {width} features "
-                "as input"
+                f"X has {inputs.shape[1]} features, but {type(self).__name__} is expecting "
+                f"{width} features as input"
             )
         return inputs
 
     def _converted(self, X: Any) -> Any:
         if frames.is_frame(X):
-            columns, size = frames.frame_of(X)
-            return frames.Frame(
-                {n: c for n, c in columns.items() if n not in self._label_names}, size
-            )
+            return frames.frame_of(X)
         if isinstance(X, list | tuple) and X and isinstance(X[0], Mapping):
             return list(X)
         X = check_array(X, accept_sparse="csr", ensure_all_finite=False, estimator=self)
         return scipy.sparse.csr_array(X) if scipy.sparse.issparse(X) else X
 
-    @property
-    def _label_names(self) -> list[str]:
-        labels = self.labels or ()
-        return labels.split(",") if isinstance(labels, str) else list(labels)
+    def _without_labels(self, inputs: Any) -> Any:
+        if not isinstance(inputs, frames.Frame):
+            return inputs
+        return inputs.without(frames.named_columns(self.labels, inputs.columns))
 
-    def _listed_labels(self, y: Any, task: LabelTask | None = None) -> Any:
-        """Reads label columns that list tags, as a file's may. Returns None for any others."""
-        if not self._label_names or not (frames.is_frame(y) or hasattr(y, "to_frame")):
+    def _listed_labels(self, y: Any, task: LabelTask | None) -> Gold | None:
+        """Reads the columns of `labels=` as a file's, unless they are classes or a 0/1 matrix."""
+        if not self.labels or not (frames.is_frame(y) or hasattr(y, "to_frame")):
             return None
         frame = frames.frame_of(y if frames.is_frame(y) else y.to_frame())
-        if all(np.isin(cells, (0, 1)).all() for cells in frame.columns.values()):
-            return None
-        columns, rows = frames.listed_labels(frame)
-        one_each = len(columns) == 1 and all(len(row) == 1 for row in rows)
-        return None if (task.is_classes if task else one_each) else (columns, rows)
+        if task is None:
+            is_plain = labels.are_binary(frame) or labels.are_classes(frame)
+            return None if is_plain else labels.read_labels(frame)
+        prefixes = tuple(f"{name}=" for name in frame.columns)
+        has_tags = any(str(label).startswith(prefixes) for label in task.labels)
+        is_plain = task.is_classes or (labels.are_binary(frame) and not has_tags)
+        return None if is_plain else labels.read_labels(frame, task.labels)
 
     def _target(self, X: Any, y: Any) -> Any:
-        if y is None and frames.is_frame(X) and (names := self._label_names):
-            for name in {*names} - {*X.columns}:
-                raise ValueError(f"labels names {name!r}, which is not a column")
-            return X[names] if len(names) > 1 else X[names[0]]
+        if y is None and frames.is_frame(X) and self.labels:
+            keys = {str(key): key for key in X.columns}
+            chosen = [keys[name] for name in frames.checked_columns("labels", self.labels, keys)]
+            return X[chosen] if len(chosen) > 1 else X[chosen[0]]
         if y is None:
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None"
@@ -179,8 +185,7 @@ def _checked_target(y: Any) -> np.ndarray:
     """Returns a 0/1 matrix, or a vector of classes."""
     y = y.toarray() if scipy.sparse.issparse(y) else np.asarray(y)
     if y.ndim == 2 and (y.shape[1] > 1 or np.isin(y, (0, 1)).all()):
-        for row, label in np.argwhere((y != 0) & (y != 1))[:1]:
-            raise ValueError(f"y[{row}, {label}] is {y.item(row, label)!r}: labels must be 0 or 1")
+        check_binary(y)
         return y.astype(int) if y.dtype == object else y
     y = column_or_1d(y, warn=True)
     check_classification_targets(check_array(y, ensure_2d=False, dtype=None, input_name="y"))

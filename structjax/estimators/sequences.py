@@ -5,7 +5,6 @@ from collections.abc import Hashable, Iterable
 from typing import Any
 
 import numpy as np
-from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from structjax.data.sequences import checked_sequences
@@ -63,13 +62,11 @@ class SequenceTagger(Estimator):
         """Returns the share of tokens that get the right tag, weighted by their sequences."""
         predicted = self.predict(X)
         lengths = list(map(len, predicted))
-        pairs = zip(
-            *map(itertools.chain.from_iterable, (checked_sequences(y, "tags", lengths), predicted)),
-            strict=True,
-        )
+        gold = checked_sequences(y, "tags", lengths)
         weights = None if sample_weight is None else np.repeat(sample_weight, lengths)
         if not sum(lengths):
             raise ValueError("X has no token to score")
+        pairs = zip(itertools.chain(*gold), itertools.chain(*predicted), strict=True)
         return float(np.average([a == b for a, b in pairs], weights=weights))
 
     @property
@@ -89,8 +86,3 @@ class SequenceTagger(Estimator):
         """A linear model's weight for each feature and tag, where it is not zero."""
         check_is_fitted(self)
         return inspection.feature_weights(self.model_)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.two_d_array, tags.target_tags.required = False, True
-        return tags

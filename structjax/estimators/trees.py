@@ -3,8 +3,6 @@
 import sys
 from typing import Any
 
-from sklearn.utils import Tags
-
 from structjax.data.brackets import tree_scores
 from structjax.data.trees import TRACE, Bracket, checked_tokens
 from structjax.estimators.base import Estimator
@@ -36,11 +34,6 @@ class TreeParser(Estimator):
         """Returns the labelled bracket F1."""
         gold = self._labelled(None, X, y).outputs
         return tree_scores(gold, self.predict(X), sample_weight)["bracket_f1"]
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.two_d_array, tags.target_tags.required = False, True
-        return tags
 
     def _inputs(self, X: Any) -> Any:
         """Leaves out the traces that `nltk.Tree.pos` lists, as the trees do."""

@@ -7,10 +7,11 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from structjax.formats import label_columns
+from structjax.formats.added_columns import Added
 from structjax.formats.reader import Request
 from structjax.formats.sheets import Header, Sheet
 from structjax.formats.sources import Place, Source, shown
-from structjax.formats.tables import Added, Piece, TableReader, in_sheets
+from structjax.formats.tables import Piece, TableReader, in_sheets
 
 _ATTRIBUTE = re.compile(
     r"""@attribute\s++('(?:\\.|[^'\\])*+'|"(?:\\.|[^"\\])*+"|[^\s{]++)\s*+"""

@@ -9,12 +9,13 @@ from typing import NamedTuple
 
 from structjax.data.spans import marks_spans
 from structjax.formats import columns, dialects, numbers
+from structjax.formats.added_columns import Added
 from structjax.formats.dialects import Dialect, is_filled
 from structjax.formats.label_columns import LABEL_NAME
 from structjax.formats.reader import Request, split_names
 from structjax.formats.sheets import Header, Sheet, loose, tidy
 from structjax.formats.sources import MAX_LINE, Place, Source
-from structjax.formats.tables import Added, Piece, TableReader, in_sheets
+from structjax.formats.tables import Piece, TableReader, in_sheets
 
 _FORMULA = re.compile(r"\s*+(?:[=@]|[-+](?![\d.,\s]*+(?:[eE][-+]?\d+)?%?\Z))")
 _TOTALS = frozenset({"total", "totals", "grand total", "sum", "summe", "gesamt", "итого", "合計"})

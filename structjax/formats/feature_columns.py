@@ -16,26 +16,30 @@ ID_NAME = re.compile(
     r"(?i:(.*[ _.-])?(id|uuid|guid)|id[ _.-].*|index|idx|row|key|no\.?|nr\.?|#|unnamed: \d+)"
     r"|.*[a-z](Id|ID)"
 )
+_CODE = re.compile(r"(?!\d{4}-\d\d-\d\d$)(?=.*\d)[\w/.-]+", re.ASCII)  # A date is none.
 _MANY = 20  # Rows, below which being all different says nothing of a column.
 
 
 def is_id(sheets: Sequence[Sheet], name: str) -> bool:
-    """Returns whether a column only tells rows apart, by its name or by its values."""
-    header, named = sheets[0].header, ID_NAME.fullmatch(name)
-    if not named and header.numeric and header.numeric[header.index(name)]:
+    """Returns whether a file's column only tells rows apart."""
+    header = sheets[0].header
+    if header.numeric and header.numeric[header.index(name)] and not ID_NAME.fullmatch(name):
         return False
-    counts = counted(sheets, name)
+    return are_ids(name, counted(sheets, name), is_first=name == header.names[0])
+
+
+def are_ids(name: str, counts: collections.Counter[str], *, is_first: bool = False) -> bool:
+    """Returns whether cells only tell rows apart: by their name, as row numbers, or as codes."""
     values = numbers.plain_numbers(list(counts))
     if values is not None and np.any(values.round() != values):
         return False
-    if named:
+    if ID_NAME.fullmatch(name):
         return len(counts) > counts.total() / 2 and not numbers.is_yes_no(counts)
     if len(counts) < max(_MANY, counts.total()):
         return False
     if values is not None:
-        return name == header.names[0] and values[0] in (0, 1) and all(np.diff(values) == 1)
-    codes = (re.fullmatch(r"(?a)(?=.*\d)[\w/.-]+", cell) for cell in counts)
-    return all(codes) and not any(map(numbers.any_quantity, counts))
+        return is_first and values[0] in (0, 1) and all(np.diff(values) == 1)
+    return all(map(_CODE.fullmatch, counts)) and not any(map(numbers.any_quantity, counts))
 
 
 def is_numeric(sheets: Sequence[Sheet], name: str, notice: Callable[[str], None]) -> bool:
@@ -52,7 +56,8 @@ def is_numeric(sheets: Sequence[Sheet], name: str, notice: Callable[[str], None]
         return True
     units: collections.Counter[str | None] = collections.Counter()
     for cell in values:
-        units[found[1] if (found := numbers.any_quantity(cell)) else None] += counts[cell]
+        _, unit = numbers.any_quantity(cell) or (None, None)
+        units[unit] += counts[cell]
     fitting = units[""] + max((count for unit, count in units.items() if unit), default=0)
     slips = units.total() - fitting
     few_values = len(values) <= min(10, units.total() / 4)  # Such as 0, 1, 2 and 3+.
@@ -68,6 +73,7 @@ class FeatureColumns:
 
     Attributes:
       units: The unit that each column has been seen with, if any.
+      verbatim: Whether a string such as `NA` is kept, for a model that may know it as a category.
     """
 
     def __init__(
@@ -76,9 +82,11 @@ class FeatureColumns:
         string_names: Sequence[str],
         units: dict[str, str],
         notice: Callable[[str], None],
+        *,
+        verbatim: bool = False,
     ) -> None:
         self.number_names, self.string_names = number_names, string_names
-        self.units = units
+        self.units, self.verbatim = units, verbatim
         self._notice = notice
         self._marks: dict[str, str] = {}  # By file.
 
@@ -90,10 +98,15 @@ class FeatureColumns:
         else:
             matrix = np.concatenate(blocks)
         strings = {
-            name: [None if numbers.is_missing(c) else c for s in sheets for c in s.cells(name)]
+            name: [cell for sheet in sheets for cell in self._strings(sheet, name)]
             for name in self.string_names
         }
         return Table(matrix.shape[0], matrix, list(self.number_names), strings)
+
+    def _strings(self, sheet: Sheet, name: str) -> list[str | None]:
+        if self.verbatim:
+            return [cell or None for cell in sheet.cells(name)]
+        return [None if numbers.is_missing(cell) else cell for cell in sheet.cells(name)]
 
     def _numbers(self, sheet: Sheet) -> np.ndarray | scipy.sparse.csr_array:
         shape = len(sheet.rows), len(self.number_names)

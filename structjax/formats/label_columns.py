@@ -5,9 +5,10 @@ import dataclasses
 import itertools
 import re
 from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
 from xml.etree import ElementTree
 
-from structjax.formats import numbers
+from structjax.formats import answers, numbers
 from structjax.formats.sheets import Sheet, counted, loose
 from structjax.formats.sources import Place, read_text, shown
 
@@ -45,17 +46,10 @@ class LabelColumn:
         says_no = self.words[0] or any(cell and numbers.truth(cell) is False for cell in distinct)
         labels = {}
         for cell in distinct:
-            if cell == "?" or (self.label is not None and says_no and not cell):
-                cause = f"the gold label {shown(self.name)} is missing"
-            elif self.label is None:
-                labels[cell] = [self.prefix + tag for tag in split_tags(cell)]
-                continue
-            elif (answer := numbers.truth(cell)) is not None:
-                labels[cell] = [self.label] * answer
-                continue
-            else:
-                cause = f"{shown(cell)} in the label column {shown(self.name)} is not yes or no"
-            raise sheet.at(cells.index(cell)).error(cause)
+            try:
+                labels[cell] = self._labels_in(cell, blank_is_no=not says_no)
+            except ValueError as error:
+                raise sheet.at(cells.index(cell)).error(error) from None
         return [labels[cell] for cell in cells]
 
     def write(self, on: Collection[str], others: Collection[str]) -> str:
@@ -64,6 +58,36 @@ class LabelColumn:
             return self.words[self.label in on]
         own = (label for label in on if label.startswith(self.prefix) and label not in others)
         return self.separator.join(label.removeprefix(self.prefix) for label in own)
+
+    def _labels_in(self, cell: str, *, blank_is_no: bool) -> list[str]:
+        if cell == "?" or (self.label is not None and not cell and not blank_is_no):
+            raise ValueError(f"the gold label {shown(self.name)} is missing")
+        if self.label is None:
+            return [self.prefix + tag for tag in split_tags(cell)]
+        if (is_on := numbers.truth(cell)) is None:
+            raise ValueError(
+                f"{shown(cell)} in the label column {shown(self.name)} is not yes or no"
+            )
+        return [self.label] if is_on else []
+
+
+class Gold(NamedTuple):
+    """What label columns hold, as `Examples` has it."""
+
+    columns: dict[str, list[str]]  # The labels of each.
+    rows: list[list[str]]  # The labels that are on in each.
+
+
+def read(sheets: Sequence[Sheet], columns: Sequence[LabelColumn]) -> Gold:
+    """Returns the gold labels of all rows."""
+    gold = Gold({}, [[] for sheet in sheets for _ in sheet.rows])
+    for column in columns:
+        cells = [on for sheet in sheets for on in column.read(sheet)]
+        tags = answers.in_order(list(itertools.chain.from_iterable(cells)))
+        gold.columns[column.name] = tags if column.label is None else [column.label]
+        for row, on in zip(gold.rows, cells, strict=True):
+            row += on
+    return gold
 
 
 def describe(sheets: Sequence[Sheet], names: Sequence[str]) -> list[LabelColumn]:
@@ -91,10 +115,8 @@ def guess(sheets: Sequence[Sheet], names: Sequence[str]) -> list[str]:
         return series
     likely = [name for name in names if _LIKELY_NAME.fullmatch(loose(name))]
     # A feature in 0 and 1 may well stand next to labels in words.
-    kinds = itertools.groupby(
-        names, lambda name: (words := spellings[name]) and words[1][0] in "+1"
-    )
-    runs = [list(run) for kind, run in kinds if kind is not None]
+    in_digits = {name: words[1][0] in "+1" for name, words in spellings.items() if words}
+    runs = [list(run) for kind, run in itertools.groupby(names, in_digits.get) if kind is not None]
     runs = [run for run in runs if len(run) < len(sheets[0].header.names)]
     if runs and runs[-1][-1] == names[-1] and names[-1] not in likely:
         return runs[-1]
@@ -102,6 +124,23 @@ def guess(sheets: Sequence[Sheet], names: Sequence[str]) -> list[str]:
         if (name in likely or not spellings[name]) and _holds_classes(counted(sheets, name)):
             return [name]
     return runs[0] if len(runs) == 1 else []
+
+
+def matched(
+    sheets: Sequence[Sheet], columns: list[LabelColumn], known: Sequence[str]
+) -> list[LabelColumn]:
+    """Returns the columns as they hold the labels of a model fitted in Python, if they do."""
+    if len(columns) == len(known):
+        if all(column.label in known for column in columns):
+            return columns
+        if all(c.label or set(counted(sheets, c.name)) <= {"", "?"} for c in columns):
+            pairs = zip(columns, known, strict=True)
+            return [dataclasses.replace(column, label=label) for column, label in pairs]
+    if len(columns) == 1:
+        tags = {tag for cell in counted(sheets, columns[0].name) for tag in split_tags(cell)}
+        if tags & set(known) or tags <= {"?"}:
+            return [dataclasses.replace(columns[0], label=None)]
+    return []
 
 
 def mulan_labels(path: str) -> list[str]:
@@ -127,13 +166,13 @@ def _yes_no_words(counts: collections.Counter[str]) -> tuple[str, str] | None:
 
     A rare slip does not make it a column of classes, so that reading it names the slip.
     """
-    answers = {cell: count for cell, count in counts.items() if numbers.truth(cell) is not None}
-    slips = [cell for cell in counts if cell not in answers and not numbers.is_missing(cell)]
-    if not numbers.is_yes_no(answers) or any(map(numbers.any_quantity, slips)):
+    said = [cell for cell in counts if numbers.truth(cell) is not None]
+    slips = [cell for cell in counts.keys() - said if not numbers.is_missing(cell)]
+    if not numbers.is_yes_no(said) or any(map(numbers.any_quantity, slips)):
         return None
-    if slips and (len(answers) < 2 or sum(map(counts.__getitem__, slips)) > counts.total() // 50):
+    if slips and (len(said) < 2 or sum(counts[cell] for cell in slips) > counts.total() // 50):
         return None
-    usual = {numbers.truth(cell): cell for cell in sorted(answers, key=counts.__getitem__) if cell}
+    usual = {numbers.truth(cell): cell for cell in sorted(said, key=counts.__getitem__) if cell}
     if True not in usual:
         pairs = numbers.OPPOSITES.items()
         return usual[False], next((yes for yes, no in pairs if no == usual[False].lower()), "ja")

@@ -82,7 +82,7 @@ class Sheet:
 
     def at(self, row: int) -> Place:
         """Returns the place of a row."""
-        return Place(self.header.place.path, self.lines[row])
+        return self.header.place._replace(number=self.lines[row])
 
     def given(self, name: str) -> tuple[Sequence[int], list[str]]:
         """Returns the rows that give a column's cell, and those cells."""

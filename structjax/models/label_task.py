@@ -11,6 +11,7 @@ from structjax import metrics
 from structjax.costs import Cost
 from structjax.data.examples import Counts, Expected, Table
 from structjax.encoders import frames
+from structjax.encoders.labels import respelled
 from structjax.encoders.named import NamedFeatures
 from structjax.encoders.tables import Matrix, TableFeatures
 from structjax.features.inputs import checked_matrix
@@ -55,22 +56,17 @@ class LabelTask:
         """Returns the task for this kind of input, with no vocabulary yet."""
         features: TableFeatures | NamedFeatures | int
         if isinstance(inputs, list) and frames.are_records(inputs):
-            inputs = frames.Frame(
-                frames.record_columns(inputs, list(map(str, inputs[0]))), len(inputs)
-            )
+            inputs = frames.frame_of_records(inputs, list(map(str, inputs[0])))
         if isinstance(inputs, frames.Frame):
-            ignore = options.ignore
-            ignore = [*filter(None, ignore.split(","))] if isinstance(ignore, str) else ignore
-            inputs = frames.new_table(inputs, ignore, notice)
+            inputs = frames.new_table(inputs, options.ignore, notice)
         if isinstance(inputs, Table):
             if not inputs.number_names and not inputs.strings:
                 raise ValueError("the table has no column of features")
             features = TableFeatures.of(inputs, notice)
         else:
             features = NamedFeatures() if isinstance(inputs, list) else inputs.shape[-1]
-        pairs = (
-            _dependent_pairs(y) if len(self.labels) > _ALL_PAIRS and not self.is_classes else None
-        )
+        too_many = len(self.labels) > _ALL_PAIRS and not self.is_classes
+        pairs = _dependent_pairs(y) if too_many else None
         nonempty = options.nonempty
         if nonempty == "auto":  # A kernel that the user names keeps all outputs, as in the paper.
             nonempty = options.kernel == "auto" and len(y) >= _TELLING and bool(y.any(axis=1).all())
@@ -109,9 +105,9 @@ class LabelTask:
     def sites(self, inputs: Any) -> Sites:
         """Returns the features of a matrix, a table, a data frame's columns or a list of dicts."""
         if isinstance(self.features, TableFeatures):
-            return _one_each(self.features.transform(self._table(self.features, inputs)))
+            return _one_each(self.features.transform(_as_table(self.features, inputs)))
         if isinstance(self.features, NamedFeatures):
-            return _one_each(self.features.transform(_dicts(inputs), "row {}".format))
+            return _one_each(self.features.transform(_dicts(inputs)))
         if isinstance(inputs, list):
             raise TypeError("the model was trained on a matrix, so it takes no dicts")
         if isinstance(inputs, frames.Frame):
@@ -129,9 +125,9 @@ class LabelTask:
         """Returns the task that knows these examples too, and their features."""
         features: TableFeatures | NamedFeatures
         if isinstance(self.features, TableFeatures):
-            features, x = self.features.learn(self._table(self.features, inputs))
+            features, x = self.features.learn(_as_table(self.features, inputs))
         elif isinstance(self.features, NamedFeatures):
-            features, x = self.features.learn(_dicts(inputs), "row {}".format)
+            features, x = self.features.learn(_dicts(inputs))
         else:
             return self, self.sites(inputs)
         return dataclasses.replace(self, features=features), _one_each(x)
@@ -157,8 +153,7 @@ class LabelTask:
 
     def matrix(self, rows: Iterable[Iterable[Hashable]]) -> np.ndarray:
         """Returns the outputs that have these labels on."""
-        spelled = {str(label): label for label in self.labels}  # As a file has them.
-        rows = [[spelled.get(str(label), label) for label in row] for row in rows]
+        rows = respelled(rows, self.labels)
         names = dict.fromkeys(itertools.chain(self.labels, *rows))
         columns = dict(zip(names, itertools.count()))
         y = np.zeros((len(rows), len(columns)), np.int32)
@@ -195,11 +190,11 @@ class LabelTask:
         """Returns each row's probability of each label."""
         return list(probabilities)
 
-    def scores(self, gold: np.ndarray, predicted: np.ndarray) -> dict[str, float]:
+    def scores(self, gold: np.ndarray, predicted: Any) -> dict[str, float]:
         """Returns `label_scores`."""
         return metrics.label_scores(gold, _widened(predicted, gold))
 
-    def counts(self, gold: np.ndarray, predicted: np.ndarray) -> dict[Any, Counts]:
+    def counts(self, gold: np.ndarray, predicted: Any) -> dict[Any, Counts]:
         """Returns each label's counts."""
         predicted = _widened(predicted, gold)
         totals = np.array([gold * predicted, gold, predicted]).sum(axis=1).T
@@ -212,19 +207,6 @@ class LabelTask:
         """Returns a column's name, or its number from 0."""
         return f"x[{column}]" if isinstance(self.features, int) else self.features.names[column]
 
-    @staticmethod
-    def _table(features: TableFeatures, inputs: Any) -> Table:
-        if isinstance(inputs, list):
-            names = features.number_names + features.string_names
-            inputs = frames.Frame(frames.record_columns(_dicts(inputs), names), len(inputs))
-        if isinstance(inputs, frames.Frame):
-            return frames.table_like(inputs, features)
-        if isinstance(inputs, Table):
-            return inputs
-        if features.string_names or inputs.shape[1] != len(features.number_names):
-            raise ValueError("the model was trained on named columns: give a data frame")
-        return Table(inputs.shape[0], checked_matrix(inputs, raw=True), features.number_names, {})
-
 
 def label_task(
     columns: Mapping[str, Sequence[Hashable]], rows: Sequence[Sequence[Hashable]]
@@ -235,9 +217,24 @@ def label_task(
         raise ValueError("no row has a label: there is nothing to train on")
     y, ends = task.matrix(rows), itertools.accumulate(map(len, columns.values()), initial=0)
     runs = [
-        (a, b) for a, b in itertools.pairwise(ends) if b > a + 1 and (y[:, a:b].sum(1) == 1).all()
+        (first, stop)
+        for first, stop in itertools.pairwise(ends)
+        if stop - first > 1 and (y[:, first:stop].sum(axis=1) == 1).all()
     ]
     return dataclasses.replace(task, exclusive=tuple(runs))
+
+
+def _as_table(features: TableFeatures, inputs: Any) -> Table:
+    if isinstance(inputs, list):
+        names = features.number_names + features.string_names
+        inputs = frames.frame_of_records(_dicts(inputs), names)
+    if isinstance(inputs, frames.Frame):
+        return frames.table_like(inputs, features)
+    if isinstance(inputs, Table):
+        return inputs
+    if features.string_names or inputs.shape[1] != len(features.number_names):
+        raise ValueError("the model was trained on named columns: give a data frame")
+    return Table(inputs.shape[0], checked_matrix(inputs, raw=True), features.number_names, {})
 
 
 def _one_each(x: Matrix) -> Sites:
@@ -251,7 +248,9 @@ def _dicts(inputs: Any) -> list[Any]:
     return inputs
 
 
-def _widened(predicted: np.ndarray, gold: np.ndarray) -> np.ndarray:
+def _widened(predicted: Any, gold: np.ndarray) -> np.ndarray:
+    """Returns a matrix, or a list of its rows, with zeros for the labels that only gold has."""
+    predicted = np.asarray(predicted)
     return np.pad(predicted, ((0, 0), (0, gold.shape[1] - predicted.shape[1])))
 
 

@@ -110,9 +110,7 @@ class LabelVector:
         y = y.toarray() if scipy.sparse.issparse(y) else np.asarray(y)
         if y.shape != (expected := (len(lengths), self.monomials.num_labels)):
             raise ValueError(f"y must have shape [examples, labels] = {expected}, got {y.shape}")
-        if (wrong := np.argwhere((y != 0) & (y != 1))).size:
-            row, label = wrong[0]
-            raise ValueError(f"y[{row}, {label}] is {y.item(row, label)!r}: labels must be 0 or 1")
+        check_binary(y)
         return y.astype(np.int32)
 
     def _search(
@@ -178,6 +176,12 @@ def label_vector(
             f"{MAX_MONOMIALS:,}. Lower the order or degree, or choose some pairs"
         )
     return LabelVector(costs.for_structure(cost, margin, num_labels), monomials)
+
+
+def check_binary(y: np.ndarray) -> None:
+    """Raises, and names a cell of the matrix that is not 0 or 1."""
+    for row, label in np.argwhere((y != 0) & (y != 1))[:1]:
+        raise ValueError(f"y[{row}, {label}] is {y.item(row, label)!r}: labels must be 0 or 1")
 
 
 def _checked_pair(pair: tuple[int, int], num_labels: int) -> tuple[int, int]:

@@ -15,6 +15,7 @@ from sklearn.preprocessing import StandardScaler
 
 import structjax as sj
 from structjax import LabelVectorClassifier
+from structjax.formats import files
 from tests import samples
 
 X, Y = samples.table()
@@ -317,3 +318,62 @@ def test_many_single_valued_columns_get_the_best_of_the_allowed_outputs():
         scores = model.compatibility(frame.iloc[[row] * len(allowed)], allowed)
         np.testing.assert_array_equal(best, allowed[scores.argmax()])
         np.testing.assert_array_equal([y for y, _ in pairs], allowed[np.argsort(-scores)[:3]])
+
+
+def fit_linear(x, y=None, **options):
+    return LabelVectorClassifier(kernel="linear", **options).fit(x, y)
+
+
+def predict_file(model, path):
+    """Returns the classes that a model gives to the rows of a file."""
+    saved = model.model_
+    (batch,) = files.stream([path], files.Reading(), print, saved.task.expected({}), gold=False)
+    return model.classes_[saved.score(batch.examples.inputs).best().argmax(axis=1)].tolist()
+
+
+def test_a_frames_strings_are_categories_and_an_unseen_word_for_missing_is_missing(tmp_path):
+    frame = pd.DataFrame({"country": ["NA", None, "none", "DE"] * 5, "x": ["1", "null"] * 10})
+    with pytest.warns(UserWarning, match="10 missing numbers in x"):
+        model = fit_linear(frame, list("abcd") * 5)
+    later = pd.DataFrame({"country": ["NA", "N/A", "none", "DE"], "x": ["1", "null"] * 2})
+    later.to_csv(path := tmp_path / "later.csv", index=False)
+    assert model.predict(later).tolist() == predict_file(model, path) == list("abcd")
+    np.testing.assert_array_equal(*map(model.predict_marginals, (later, frame[:4])))
+
+
+@pytest.mark.parametrize(
+    ("columns", "names", "y"),
+    [
+        ({"a": ["NA", "EU"], "b": [0, 1]}, ["a=EU", "a=NA", "b"], [[0, 1, 0], [1, 0, 1]]),
+        ({"a": ["yes", "no"], "b": ["x", None]}, ["a", "b"], [[1, 1], [0, 0]]),
+        ({"a": [["p", "q"], ["q"]]}, ["p", "q"], [[1, 1], [0, 1]]),
+        ({"a": ["p; q", None]}, ["p", "q"], [[1, 1], [0, 0]]),
+        ({1: [1, 0], 2: [0, 1]}, ["1", "2"], [[1, 0], [0, 1]]),
+    ],
+)
+def test_a_frames_label_columns_are_read_as_a_files_and_are_no_features(columns, names, y):
+    frame = pd.DataFrame({"x": [0.5, 1.5], **columns})
+    model = fit_linear(frame, labels=list(columns))
+    assert (model.classes_.tolist(), model.feature_names_in_.tolist()) == (names, ["x"])
+    assert model.predict(frame).tolist() == y
+    assert model.score(frame) == 1
+
+
+def test_later_label_columns_are_read_as_in_training():
+    frame = pd.DataFrame({"x": list("pqr"), "a": [0, 1, 2], "b": [0, 1, 1]})
+    model = fit_linear(frame, labels="a, b")
+    assert model.score(frame[:2]) == 1
+    assert model.score(frame.assign(a=["0", "1", "2,9"])) == pytest.approx(2 / 3)
+    with pytest.raises(ValueError, match="row 2: the gold label 'b' is missing"):
+        model.score(frame.assign(b=[0, 1, None]))
+
+
+def test_a_frame_and_its_file_have_the_same_id_columns(tmp_path):
+    days = pd.date_range("2020-01-01", periods=20).astype(str)
+    columns = {"key": X[:20, 0], "day": days, "code": [f"A-{n}" for n in range(20)]}
+    frame = pd.DataFrame({**columns, "userId": range(20), "label": ["a", "b"] * 10})
+    frame.to_csv(path := tmp_path / "data.csv", index=False)
+    table = files.read([path], files.Reading(), print).inputs
+    with pytest.warns(UserWarning, match="id columns code, userId"):
+        names = fit_linear(frame, labels="label").feature_names_in_.tolist()
+    assert names == [*table.number_names, *table.strings] == ["key", "day"]
