@@ -36,6 +36,7 @@ class Conllu(Reader[_Sentence]):
         if self._target not in (targets := self._fields[_FORM + 1 :]):
             raise ValueError(f"for CoNLL-U, --labels is one of {', '.join(targets)}")
         self._column = self._fields.index(self._target)
+        self._has_gold = False
 
     @staticmethod
     def recognizes(source: Source, request: Request) -> bool:
@@ -84,7 +85,8 @@ class Conllu(Reader[_Sentence]):
         if self.request.gold:
             # In other columns, such as FEATS, a word or a sentence may well have nothing.
             empty = [s for s, gold in zip(sentences, tags, strict=True) if set(gold) == {"_"}]
-            if len(empty) == len(sentences) or (empty and self._target == "upos"):
+            self._has_gold |= len(empty) < len(sentences)
+            if not self._has_gold or (empty and self._target == "upos"):
                 raise empty[0].place.error(f"the sentence has no gold {self._target.upper()} tags")
         gold = tags if self.request.gold else None
         examples = Examples(self.task, words, gold, schema={"target": self._target})

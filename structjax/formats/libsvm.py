@@ -34,6 +34,7 @@ class Libsvm(Reader[_Line]):
     def __init__(self, request: Request) -> None:
         super().__init__(request)
         self._first_index: int | None = request.schema.get("first_index")
+        self._has_gold = False
 
     @staticmethod
     def recognizes(source: Source, request: Request) -> bool:
@@ -68,7 +69,8 @@ class Libsvm(Reader[_Line]):
             raise zero.error("found the index 0, but the model's indices start at 1")
         outputs = [line.labels for line in pieces if line.row]
         labels = answers.in_order([label for output in outputs for label in output])
-        if self.request.gold and not labels:
+        self._has_gold |= bool(labels)
+        if self.request.gold and not self._has_gold:
             raise rows[0].place.error("no row from here on has a gold label")
         examples = Examples(
             self.task,

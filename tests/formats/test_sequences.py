@@ -188,3 +188,10 @@ def test_a_fault_is_named_with_its_line(desk, content, message):
 def test_a_file_that_does_not_fit_the_model_is_refused(desk, training, content, message):
     with pytest.raises(ValueError, match=message):
         desk.stream(content, desk.train(training))
+
+
+def test_sentences_with_no_features_may_fill_a_later_batch(desk, monkeypatch):
+    monkeypatch.setattr("structjax.formats.files.BATCH_TOKENS", 1)
+    content = "1\twe\t_\t_\t_\tCase=Nom\t_\t_\t_\t_\n\n1\tand\t_\t_\t_\t_\t_\t_\t_\t_\n"
+    batches = desk.stream(content, desk.train(content, labels="feats"), gold=True)
+    assert [batch.examples.outputs for batch in batches] == [[["Case=Nom"]], [["_"]]]

@@ -305,3 +305,8 @@ def test_a_fault_is_named_with_its_line(desk, content, message):
 def test_a_table_that_does_not_fit_the_model_is_refused(desk, training, content, message):
     with pytest.raises(ValueError, match=message):
         desk.stream(content, desk.train(training), gold=True)
+
+
+def test_libsvm_rows_with_no_label_may_fill_a_later_batch(desk):
+    batches = desk.stream("1 1:1\n" * 4096 + "1:1\n", desk.train("1 1:1"), gold=True)
+    assert batches[1].examples.outputs == [[]]
