@@ -3,7 +3,7 @@
 import bisect
 import collections
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from structjax.data.spans import Scheme, Span
@@ -36,7 +36,8 @@ def aligned_tags(texts: Sequence[Marked], notice: Callable[[str], None]) -> list
     """
     in_utf16 = list(map(_from_utf16, texts))
     gains = [
-        _misfits(a) - _misfits(b) if a is not b else 0 for a, b in zip(texts, in_utf16, strict=True)
+        0 if other is text else _misfits(text) - _misfits(other)
+        for text, other in zip(texts, in_utf16, strict=True)
     ]
     usual = sum(gains)
     tags, troubles = [], collections.defaultdict(list)
@@ -44,8 +45,8 @@ def aligned_tags(texts: Sequence[Marked], notice: Callable[[str], None]) -> list
         if other is not text and (gain or usual) > 0:
             text = other
             troubles["offsets count UTF-16 units"].append(text.place)
-        spans: list[Span] = []
-        for trouble in _align(text, spans):
+        spans, found = _align(text)
+        for trouble in found:
             troubles[trouble].append(text.place)
         tags.append(Scheme("IOB2").write(sorted(spans), len(text.document.offsets)))
     for trouble, places in troubles.items():
@@ -53,11 +54,11 @@ def aligned_tags(texts: Sequence[Marked], notice: Callable[[str], None]) -> list
     return tags
 
 
-def _align(text: Marked, spans: list[Span]) -> Iterator[str]:
-    """Adds the marks to `spans`, longest first, and yields what is wrong with any."""
+def _align(text: Marked) -> tuple[list[Span], list[str]]:
+    """Returns the marks as spans of tokens, longest first, and what is wrong with any."""
     content, offsets = text.document
     starts, ends = [start for start, _ in offsets], [end for _, end in offsets]
-    taken = bytearray(len(offsets))
+    spans, troubles, taken = [], [], bytearray(len(offsets))
     for mark in sorted(dict.fromkeys(text.marks), key=lambda mark: mark.start - mark.end):
         if not 0 <= mark.start <= mark.end <= len(content):
             raise text.place.error(
@@ -65,26 +66,27 @@ def _align(text: Marked, spans: list[Span]) -> Iterator[str]:
                 f"which has {len(content)} characters"
             )
         if _misquotes(content, mark):
-            yield "a span's offsets do not give the text that it quotes; the offsets are used"
+            troubles.append(
+                "a span's offsets do not give the text that it quotes; the offsets are used"
+            )
         first, last = bisect.bisect_right(ends, mark.start), bisect.bisect_left(starts, mark.end)
         if first >= last or mark.start == mark.end:
-            yield "a span covers no token, and is left out"
+            troubles.append("a span covers no token, and is left out")
         elif any(taken[first:last]):
-            yield "spans overlap, and the longer is kept"
+            troubles.append("spans overlap, and the longer is kept")
         else:
             if starts[first] < mark.start or ends[last - 1] > mark.end:
-                yield "a span cuts a token, and is widened to all of it"
+                troubles.append("a span cuts a token, and is widened to all of it")
             taken[first:last] = b"\1" * (last - first)
             spans.append(Span(first, last, mark.label))
+    return spans, troubles
 
 
 def _misquotes(content: str, mark: Mark) -> bool:
-    # Label Studio quotes a line break as a backslash and an n.
-    quoted, covered = mark.quoted, content[mark.start : mark.end]
-    return quoted is not None and covered.strip() not in (
-        quoted.strip(),
-        quoted.replace("\\n", "\n").strip(),
-    )
+    if mark.quoted is None:
+        return False
+    unescaped = mark.quoted.replace("\\n", "\n")  # As Label Studio quotes a line break.
+    return content[mark.start : mark.end].strip() not in (mark.quoted.strip(), unescaped.strip())
 
 
 def _misfits(text: Marked) -> int:

@@ -46,8 +46,9 @@ class Crfsuite(Reader[_Sequence]):
             return False
         firsts, lasts = [row[0] for row in rows], [row[-1] for row in rows]
         if request.expected:
-            known = sum(map({"", *request.known_labels}.__contains__, firsts))
-            if request.expected.inputs == "named" and 2 * known > len(rows):
+            known = {"", *request.known_labels}
+            tagged = sum(first in known for first in firsts)
+            if request.expected.inputs == "named" and 2 * tagged > len(rows):
                 return True
         attributes = sum(" " not in last and bool(_ATTRIBUTE.search(last)) for last in lasts)
         tags_first = len(set(firsts)) <= len(set(lasts)) or len(set(map(len, rows))) > 1

@@ -5,7 +5,7 @@ import io
 import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from structjax.data.spans import marks_spans
 from structjax.formats import columns, dialects, numbers
@@ -21,6 +21,7 @@ _FORMULA = re.compile(r"\s*+(?:[=@]|[-+](?![\d.,\s]*+(?:[eE][-+]?\d+)?%?\Z))")
 _TOTALS = frozenset({"total", "totals", "grand total", "sum", "summe", "gesamt", "итого", "合計"})
 
 _Row = tuple[int, list[str]]  # With the number of its first line.
+_Item = TypeVar("_Item")
 
 
 class _Original(NamedTuple):
@@ -53,13 +54,12 @@ class Delimited(TableReader):
         lasts = list(map(_last_cell, filled))
         if marks_spans(lasts) or _last_cell(header) in lasts:
             return False
+        has_labels = request.reading.labels or any(map(LABEL_NAME.fullmatch, map(loose, header)))
+        with_text = sum(any(cell.count(" ") > 1 for cell in row) for row in filled)
         sentences = sum(kept for kept, _ in itertools.groupby(rows, is_filled))
+        is_unbroken = sentences <= 2 and len(filled) > (2 if source.suffix == ".tsv" else 30)
         return bool(
-            request.reading.labels
-            or any(LABEL_NAME.fullmatch(loose(name)) for name in header)
-            or numbers.is_yes_no(lasts)
-            or 2 * sum(any(cell.count(" ") > 1 for cell in row) for row in filled) > len(filled)
-            or (sentences <= 2 and len(filled) > (2 if source.suffix == ".tsv" else 30))
+            has_labels or numbers.is_yes_no(lasts) or 2 * with_text > len(filled) or is_unbroken
         )
 
     def name(self, source: Source) -> str:
@@ -87,14 +87,14 @@ class Delimited(TableReader):
             self.request.notice(f"{place} is the header; the rows above it are not read.")
         names = [tidy(cell) or f"Unnamed: {column}" for column, cell in enumerate(cells)]
         header = Header(place, names, mark="," if dialect.delimiter == ";" else ".")
+        written_above = [row for _, row in above]
         totals: list[list[str]] = []
         data = self._without_totals(source, filter(_has_values, rows), totals)
         fitted = ((n, _fitted(row, len(names), source.at(n))) for n, row in data)
         sheets = in_sheets((row for row in fitted if row[1] != cells), len(names))
-        for (size, group), later in itertools.pairwise(itertools.chain(sheets, [(0, [])])):
-            sheet = Sheet(header, *zip(*group, strict=True))
-            last = [] if later[0] else totals
-            yield size, Piece(sheet, _Original(dialect.delimiter, [r for _, r in above], last))
+        for (size, group), is_last in _marking_last(sheets):
+            original = _Original(dialect.delimiter, written_above, totals if is_last else [])
+            yield size, Piece(Sheet(header, *zip(*group, strict=True)), original)
 
     def write_header(self, piece: Piece, added: Sequence[Added]) -> str:
         """Returns any titles, and the header with more names."""
@@ -122,15 +122,24 @@ class Delimited(TableReader):
         self, source: Source, rows: Iterator[_Row], totals: list[list[str]]
     ) -> Iterator[_Row]:
         """Yields the rows, but moves the last to `totals` if it sums up the others."""
-        for (number, row), later in itertools.pairwise(itertools.chain(rows, [(0, [])])):
-            if not later[0]:
-                first, *others = filter(None, map(tidy, row))
-                sums = all(cell[0] == "=" or numbers.any_quantity(cell) for cell in others)
-                if loose(first).rstrip(":") in _TOTALS and sums:
-                    self.request.notice(f"{source.at(number)} holds totals, and is not read.")
-                    totals.append(row)
-                    return
-            yield number, row
+        for (number, row), is_last in _marking_last(rows):
+            if is_last and _are_totals(row):
+                self.request.notice(f"{source.at(number)} holds totals, and is not read.")
+                totals.append(row)
+            else:
+                yield number, row
+
+
+def _marking_last(items: Iterable[_Item]) -> Iterator[tuple[_Item, bool]]:
+    for item, later in itertools.pairwise(itertools.chain(items, [None])):
+        assert item is not None
+        yield item, later is None
+
+
+def _are_totals(row: Sequence[str]) -> bool:
+    first, *others = filter(None, map(tidy, row))
+    sums = all(cell[0] == "=" or numbers.any_quantity(cell) for cell in others)
+    return loose(first).rstrip(":") in _TOTALS and sums
 
 
 def _has_values(row: _Row) -> bool:
@@ -146,7 +155,8 @@ def _dialect(source: Source, request: Request) -> Dialect:
     csv.field_size_limit(max(MAX_LINE, csv.field_size_limit()))
     if (request.reading.format or "").lower() == "tsv":
         return dialects.find_dialect(source.head, "\t")
-    return dialects.find_dialect(source.head, "\t;,|" + ("\t" if source.suffix == ".tsv" else ","))
+    fallback = "\t" if source.suffix == ".tsv" else ","
+    return dialects.find_dialect(source.head, "\t;,|" + fallback)
 
 
 def _rows(source: Source, dialect: Dialect) -> Iterator[_Row]:

@@ -1,9 +1,9 @@
 """Works out from the head of a file how its table is delimited, and where its header is."""
 
 import collections
-import contextlib
 import csv
 import itertools
+import operator
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
@@ -79,16 +79,17 @@ def is_data(header: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
         for column, cell in enumerate(header)
     ]
     texts = [cell.count(" ") > 2 for cell in header]
-    return any(alike) and all(map(max, alike, texts))
+    return any(alike) and all(map(operator.or_, alike, texts))
 
 
 def _dialect(lines: Sequence[str], delimiter: str) -> Dialect:
-    rows, broken = [], True
-    with contextlib.suppress(csv.Error):
-        ended = (line + "\n" for line in lines)
+    rows, broken = [], False
+    ended = (line + "\n" for line in lines)
+    try:
         for row in csv.reader(ended, delimiter=delimiter, skipinitialspace=True, strict=True):
             rows.append(row)  # Kept if a later row is cut short.
-        broken = False
+    except csv.Error:
+        broken = True
     # Many programs write tabs without quoting, so a quotation mark there may be only that.
     literal = Dialect(delimiter, False, [line.split(delimiter) for line in lines])
     if delimiter == "\t" and literal.regularity == 1 and (broken or len(rows) < len(lines)):

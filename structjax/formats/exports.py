@@ -85,9 +85,9 @@ def _mark(span: Any) -> Mark:
 
 
 def _offset(value: Any) -> int:
-    if not str(value).removesuffix(".0").isdecimal():
+    if not (digits := str(value).removesuffix(".0")).isdecimal():
         raise ValueError(f"{shown(value)} is not an offset")
-    return int(str(value).removesuffix(".0"))
+    return int(digits)
 
 
 def _label(value: object) -> str:

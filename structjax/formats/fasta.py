@@ -42,21 +42,21 @@ class Fasta(Reader[_Record]):
         return Batch(examples, functools.partial(self._written, pieces))
 
     def _record(self, place: Place, header: list[str], body: list[str]) -> _Record:
-        residues, tags = "".join("".join(body).split()), []
-        if len(body) == 2:
-            residues, line = body[0].strip(), body[1]
-            # DSSP writes a space for a residue in no structure.
-            readings = list(line.strip()), line.split(), list(line)
-            tags = next((t for t in readings if len(t) == len(residues)), readings[0])
-        if self.request.gold and body:
-            if len(body) != 2:
+        untagged = _Record(header, "".join("".join(body).split()), [])
+        if len(body) != 2:
+            if self.request.gold and body:
                 raise place.error("expected a header, one line of residues and one of gold tags")
-            if len(tags) != len(residues):
-                raise place.error(f"the record has {len(residues)} residues but {len(tags)} tags")
-        elif len(body) == 2:
-            known = sum(map(set(self.request.known_labels).__contains__, tags))
-            if len(tags) != len(residues) or known < 0.8 * len(tags):
-                residues = "".join("".join(body).split())  # The second line is more residues.
+            return untagged
+        residues, line = body[0].strip(), body[1]
+        # DSSP writes a space for a residue in no structure.
+        readings = list(line.strip()), line.split(), list(line)
+        tags = next((tags for tags in readings if len(tags) == len(residues)), readings[0])
+        if not self.request.gold:
+            known = set(self.request.known_labels)
+            if len(tags) != len(residues) or sum(tag in known for tag in tags) < 0.8 * len(tags):
+                return untagged  # The second line is more residues.
+        elif len(tags) != len(residues):
+            raise place.error(f"the record has {len(residues)} residues but {len(tags)} tags")
         return _Record(header, residues, tags)
 
     def _written(self, records: list[_Record], predictions: Predictions) -> str:

@@ -78,18 +78,22 @@ def _parsed(place: Place, pieces: list[str]) -> ParseTree:
 def _tagged(source: Source) -> Iterator[tuple[Place, ParseTree]]:
     """Reads `word/TAG` with a sentence a line, or `word TAG` with a token a line."""
     slashed = all("/" in cell for line in source.filled_head for cell in _CELL.findall(line))
-    for lines in source.paragraphs():
-        for sentence in ([line] for line in lines) if slashed else [lines]:
-            tokens = []
-            for number, line in sentence:
-                cells = _CELL.findall(line)
-                for token in [cell.rsplit("/", 1) for cell in cells] if slashed else [cells]:
-                    if len(token) != 2 or not all(token):
-                        raise source.at(number).error(
-                            f"expected brackets or a tagged word, got {shown(' '.join(token))}"
-                        )
-                    tokens.append((token[0], token[1]))
-            yield source.at(sentence[0][0]), ParseTree(tuple(tokens), ())
+    sentences = source.paragraphs()
+    if slashed:
+        sentences = ([line] for lines in sentences for line in lines)
+    for lines in sentences:
+        tokens = []
+        for number, line in lines:
+            cells = _CELL.findall(line)
+            pairs = [cell.rsplit("/", 1) for cell in cells] if slashed else [cells]
+            tokens += [_token(pair, source.at(number)) for pair in pairs]
+        yield source.at(lines[0][0]), ParseTree(tuple(tokens), ())
+
+
+def _token(pair: list[str], place: Place) -> tuple[str, str]:
+    if len(pair) != 2 or not all(pair):
+        raise place.error(f"expected brackets or a tagged word, got {shown(' '.join(pair))}")
+    return pair[0], pair[1]
 
 
 def _written(predictions: Predictions) -> str:
