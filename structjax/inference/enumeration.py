@@ -37,7 +37,8 @@ def enumerate_best(
     bonus: Callable[[Array], Array],
 ) -> Int[Array, " labels"]:
     """Returns `argmax_y <weights, monomials(y)> + bonus(sum_i prices[i, y_i])`."""
-    (first, second, *_), scores = _halves(monomials), all_scores(monomials, weights)
+    first, second, *_ = _halves(monomials)
+    scores = all_scores(monomials, weights)
 
     def price(half: np.ndarray, prices: Array) -> Array:
         return xla.sums(jnp.where(half, prices[:, 1], prices[:, 0]))

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import itertools
 import math
+import operator
 
 import jax.numpy as jnp
 import numpy as np
@@ -44,6 +45,4 @@ class Monomials:
     def __call__(self, y: Float[Array, " labels"]) -> Float[Array, " width"]:
         """Returns the value of each monomial at `y`."""
         padded = jnp.append(y.astype(float), 1)
-        return math.prod(
-            (padded[factor] for factor in self._factors[1:]), start=padded[self._factors[0]]
-        )
+        return functools.reduce(operator.mul, (padded[factor] for factor in self._factors))

@@ -36,14 +36,7 @@ def summary(model: Model) -> dict[str, Any]:
     if isinstance(model.task, LabelTask):
         found["label_pairs"] = _label_pairs(model)
     if isinstance(model.task, TreeTask):
-        symbols, rules = model.task.grammar.symbols, model.task.grammar.rules
-        found["rules"] = [
-            {
-                "rule": "{} -> {} {}".format(*(symbols[s] for s in rules[rule])),
-                "weight": float(model.learned.shared[rule]),
-            }
-            for rule in np.argsort(-abs(model.learned.shared[: len(rules)]))[:_PAIRS]
-        ]
+        found["rules"] = _rules(model.task, model.learned.shared)
     return found | {"features": _features(model)}
 
 
@@ -63,9 +56,8 @@ def feature_weights(model: Model) -> dict[tuple[str, Any], float]:
     found: dict[tuple[str, Any], float] = {}
     for row in np.flatnonzero(weights.any(axis=1)).tolist():
         name = feature_name(model, row)
-        found |= {
-            (name, labels[c]): float(weights[row, c]) for c in np.flatnonzero(weights[row]).tolist()
-        }
+        for column in np.flatnonzero(weights[row]).tolist():
+            found[name, labels[column]] = float(weights[row, column])
     return found
 
 
@@ -75,6 +67,16 @@ def feature_name(model: Model, column: int) -> str:
     source = model.recipe.scaling.source(column)
     name = "bias" if source is None else model.task.feature_name(source)
     return f"{name} at {block - model.recipe.window:+d}" if model.recipe.window else name
+
+
+def _rules(task: TreeTask, shared: np.ndarray) -> list[dict[str, Any]]:
+    """Returns the grammar's rules whose weights are furthest from 0."""
+    symbols, rules = task.grammar.symbols, task.grammar.rules
+    found = []
+    for rule in np.argsort(-abs(shared[: len(rules)]))[:_PAIRS]:
+        parent, left, right = (symbols[symbol] for symbol in rules[rule])
+        found.append({"rule": f"{parent} -> {left} {right}", "weight": float(shared[rule])})
+    return found
 
 
 def _label_pairs(model: Model) -> list[dict[str, Any]]:

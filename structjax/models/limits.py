@@ -9,7 +9,7 @@ from structjax.data import span_sites
 from structjax.data.examples import Examples
 
 MAX_TOKENS = 2**20  # In one sequence.
-MAX_TAGS = 2047
+MAX_TAGS = 2047  # The most that `chain` takes.
 MAX_LABELS = 4096
 
 
@@ -40,6 +40,7 @@ def check_lengths(lengths: np.ndarray) -> None:
 def parsable(lengths: Iterable[int]) -> np.ndarray:
     """Returns which sentences are short enough to parse. Unless most are, raises."""
     words = np.array([*lengths])
-    if 2 * (short := words <= span_sites.MAX_WORDS).sum() <= len(words):
+    short = words <= span_sites.MAX_WORDS
+    if 2 * short.sum() <= len(words):
         span_sites.checked_spans(words)
     return short

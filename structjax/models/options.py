@@ -13,9 +13,9 @@ SCHEMES = ("auto", "none", "IOB1", "IOB2", "IOBES", "BILOU")
 MAX_NBEST = 10_000
 
 
-def _option(default: Any, kind: Any, explanation: str, *, least: float | None = None) -> Any:
-    """Declares an option. Its `kind` is a type or its choices. A number is positive or `least`."""
-    metadata = {"kind": kind, "help": explanation, "least": least}
+def _option(default: Any, kind: Any, explanation: str, *, zero: bool = False) -> Any:
+    """Declares an option. Its `kind` is a type or its choices. A number is positive, or `zero`."""
+    metadata = {"kind": kind, "help": explanation, "zero": zero}
     return dataclasses.field(default=default, metadata=metadata)
 
 
@@ -25,7 +25,7 @@ class Options:
 
     kernel: Any = _option("auto", KERNELS, "auto takes rbf for dense data, and linear for sparse")
     degree: int = _option(2, int, "of the polynomial kernel (x.x' + offset)^degree")
-    offset: float = _option(1.0, float, "of the polynomial kernel", least=0)
+    offset: float = _option(1.0, float, "of the polynomial kernel", zero=True)
     bandwidth: float | None = _option(None, float, "of the RBF kernel; from the data's variance")
     normalize: Any = _option("auto", ("auto", True, False), "whether to rescale inputs and kernel")
     learner: str = _option("pa1", ONLINE_LEARNERS + SVMS, "how far to step")
@@ -36,18 +36,18 @@ class Options:
     rival: str = _option("max_loss", ("max_loss", "prediction"), "the wrong output to learn from")
     margin: str = _option("linear", ("linear", "sqrt"), "win by the cost, or by its root")
     epochs: int | None = _option(None, int, "the most passes over the data")
-    tol: float = _option(0.01, float, "the relative duality gap at which an SVM stops", least=0)
+    tol: float = _option(0.01, float, "the relative duality gap at which an SVM stops", zero=True)
     average: bool = _option(True, bool, "whether an online learner returns its mean iterate")
     shuffle: bool = _option(True, bool, "whether each pass takes a new order")
     order: int = _option(1, (1, 2), "of a chain: how many earlier tags a tag depends on")
-    window: int | None = _option(None, int, "tokens of context on each side", least=0)
+    window: int | None = _option(None, int, "tokens of context on each side", zero=True)
     scheme: str = _option("auto", SCHEMES, "how tags mark spans")
-    dropout: float | None = _option(None, float, "the share of features hidden in a pass", least=0)
+    dropout: float | None = _option(None, float, "the share of features a pass hides", zero=True)
     nonempty: Any = _option("auto", ("auto", True, False), "whether every row gets some label")
     budget: int | None = _option(None, int, "the most support rows that an online learner keeps")
     labels: Any = _option(None, str, "a table's label columns: names with commas, or a Mulan XML")
     ignore: Any = _option(None, str, "a table's columns that are no features; by default its ids")
-    seed: int = _option(0, int, "the same seed gives the same model", least=0)
+    seed: int = _option(0, int, "the same seed gives the same model", zero=True)
     devices: int = _option(1, int, "how many JAX devices to use")
     checkpoint: Any = _option(None, str, "a file to save progress in, and to resume from")
 
@@ -82,27 +82,20 @@ def ignored(given: Options, kernel: Any, task: str) -> list[str]:
 
 def checked_count(name: str, count: Any) -> int:
     """Returns how many best outputs are asked for, or raises."""
-    if (count := _number(name, count, int, None)) > MAX_NBEST:
+    if (count := _number(name, count, int)) > MAX_NBEST:
         raise ValueError(f"{name} is {count:,}, and the limit is {MAX_NBEST:,}")
-    return int(count)
+    return count
 
 
 def _checked(field: dataclasses.Field[Any], value: Any) -> Any:
-    name, kind, least = field.name, field.metadata["kind"], field.metadata["least"]
-    if (
-        (value is None and field.default is None)
-        or kind is str
-        or (name == "kernel" and callable(value))
-    ):
+    name, kind = field.name, field.metadata["kind"]
+    is_open = value is None and field.default is None
+    if is_open or kind is str or (name == "kernel" and callable(value)):
         return value
     if kind is list:
-        if isinstance(value, dict):
-            return {label: _number(name, weight, float, None) for label, weight in value.items()}
-        if getattr(value, "ndim", isinstance(value, list | tuple)):
-            return tuple(_number(name, weight, float, None) for weight in value)
-        kind = float
+        return _weights(name, value)
     if kind in (int, float):
-        return _number(name, value, kind, least)
+        return _number(name, value, kind, zero=field.metadata["zero"])
     choices = (True, False) if kind is bool else kind
     for choice in choices:
         if str(value).lower() == str(choice).lower():
@@ -110,17 +103,21 @@ def _checked(field: dataclasses.Field[Any], value: Any) -> Any:
     raise ValueError(f"{name} must be one of {', '.join(map(str, choices))}, got {value!r}")
 
 
-def _number(name: str, value: Any, kind: type, least: float | None) -> Any:
+def _weights(name: str, value: Any) -> Any:
+    """Checks one number, a sequence of them, or a dict of them."""
+    if isinstance(value, dict):
+        return {label: _number(name, weight, float) for label, weight in value.items()}
+    if isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0:
+        return tuple(_number(name, weight, float) for weight in value)
+    return _number(name, value, float)
+
+
+def _number(name: str, value: Any, kind: type, *, zero: bool = False) -> Any:
     value = value.item() if getattr(value, "ndim", None) == 0 else value
     fits = isinstance(value, numbers.Integral if kind is int else numbers.Real)
-    if (
-        not fits
-        or isinstance(value, bool)
-        or not math.isfinite(value)
-        or value < 0
-        or (value == 0 and least is None)
-    ):
-        bound = "more than zero" if least is None else "zero or more"
+    is_finite = fits and not isinstance(value, bool) and math.isfinite(value)
+    if not is_finite or value < 0 or (value == 0 and not zero):
+        bound = "zero or more" if zero else "more than zero"
         sort = "whole" if kind is int else "finite"
         raise ValueError(f"{name} must be a {sort} number, {bound}, got {value!r}")
     return kind(value)
