@@ -1,7 +1,11 @@
 """Rounds sizes up, so that data of similar size reuse compiled code."""
 
+import itertools
+from typing import TypeVar
+
 import numpy as np
 
+_Item = TypeVar("_Item")
 _DOUBLINGS = 5
 
 
@@ -37,6 +41,12 @@ def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
 def sites_of(examples: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     """Returns the sites of some examples, given the lengths of all."""
     return ranges((lengths.cumsum() - lengths)[examples], lengths[examples])
+
+
+def cut(items: list[_Item], lengths: np.ndarray) -> list[list[_Item]]:
+    """Returns consecutive lists of these lengths."""
+    ends = [0, *lengths.cumsum().tolist()]
+    return [items[start:stop] for start, stop in itertools.pairwise(ends)]
 
 
 def locate(site: int, lengths: np.ndarray) -> tuple[int, int]:

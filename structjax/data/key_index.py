@@ -1,44 +1,77 @@
-"""Finds many 64-bit keys at once, several times faster than `np.searchsorted`."""
+"""Finds and numbers many 64-bit keys at once, several times faster than NumPy's own ways."""
 
 import numpy as np
 
 MIXER = np.uint64(0x9E3779B97F4A7C15)  # Odd, so that multiplying by it loses nothing.
 
+_MOST_COUNTED = 2**15 - 1  # NumPy sorts 16-bit numbers in linear time.
+
 
 class KeyIndex:
-    """A hash table from distinct keys to their places in a vector.
+    """Numbers the distinct keys of a vector from 0, in an order of its own.
 
     The keys are scrambled and sorted, so their top bits say where to start looking.
     """
 
     def __init__(self, keys: np.ndarray) -> None:
-        scrambled, bits = keys * MIXER, 1 + len(keys).bit_length()
-        order = scrambled.argsort()
+        scrambled, _ = counted(keys * MIXER)
+        bits = 2 + len(scrambled).bit_length()
         self._shift = np.uint64(64 - bits)
-        self._keys = np.append(scrambled[order], ~np.uint64(0))  # No search passes the last.
-        self._places = np.append(order, -1).astype(np.int32)
+        self._keys = np.append(scrambled, ~np.uint64(0))  # No search passes the last.
         counts = np.bincount((scrambled >> self._shift).view(np.int64), minlength=2**bits)
-        self._starts = (counts.cumsum() - counts).astype(np.int32)
+        self._starts = np.append(np.int32(0), counts.cumsum(dtype=np.int32))
+
+    def __len__(self) -> int:
+        return len(self._keys) - 1
 
     def find(self, keys: np.ndarray) -> np.ndarray:
-        """Returns the place of each key, or -1."""
-        wanted = keys.ravel() * MIXER
-        at = self._starts.take((wanted >> self._shift).view(np.int64))
-        behind = np.flatnonzero(self._keys.take(at) < wanted)
+        """Returns the number of each key, or `len(self)` for one that it does not have."""
+        wanted = keys * MIXER
+        at = self._starts.take((wanted >> self._shift).view(np.int64)).astype(np.intp)
+        met = self._keys.take(at)
+        behind = (met < wanted).nonzero()[0]
         while behind.size:
             at[behind] += 1
-            behind = behind[self._keys.take(at[behind]) < wanted[behind]]
-        return np.where(self._keys.take(at) == wanted, self._places.take(at), -1).reshape(
-            keys.shape
-        )
+            met[behind] = later = self._keys.take(at[behind])
+            behind = behind[later < wanted[behind]]
+        return np.where(met == wanted, at, len(self))
 
 
-def distinct(keys: np.ndarray) -> np.ndarray:
-    """Returns the distinct keys, the most frequent first.
+def places(keys: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """Returns where each wanted key first stands among `keys`, or -1."""
+    index = KeyIndex(keys)
+    firsts = _firsts(index.find(keys), len(index) + 1)
+    return firsts.take(index.find(wanted.ravel())).reshape(wanted.shape)
 
-    The weights of frequent features then share cache lines, which saves a fifth of an epoch.
+
+def numbered(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Numbers keys in the order in which they first come. Also returns those first places.
+
+    >>> [part.tolist() for part in numbered(np.array([7, 7, 2, 7, 5], np.uint64))]
+    [[0, 0, 1, 0, 2], [0, 2, 4]]
     """
-    keys = np.sort(keys)  # Several times faster than `np.unique`.
+    index = KeyIndex(keys)
+    own = index.find(keys)
+    firsts = np.sort(_firsts(own, len(index)))
+    numbers = np.empty(len(index), np.int32)
+    numbers[own[firsts]] = np.arange(len(index))
+    return numbers.take(own), firsts
+
+
+def counted(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the distinct keys in order, and how often each occurs."""
+    keys = np.sort(keys)
     firsts = np.flatnonzero(np.append(True, keys[1:] != keys[:-1])[: len(keys)])
-    rarity = -np.diff(firsts, append=len(keys)).clip(max=2**15 - 1).astype(np.int16)
-    return keys[firsts[rarity.argsort(kind="stable")]]
+    return keys[firsts], np.diff(firsts, append=len(keys))
+
+
+def by_frequency(keys: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Returns the keys that occur, the most frequent first, so that those share cache lines."""
+    rarity = -counts.clip(max=_MOST_COUNTED).astype(np.int16)
+    return keys[rarity.argsort(kind="stable")[: np.count_nonzero(counts)]]
+
+
+def _firsts(numbers: np.ndarray, size: int) -> np.ndarray:
+    firsts = np.full(size, -1, np.intp)
+    firsts[numbers[::-1]] = np.arange(len(numbers))[::-1]  # The last assignment stays.
+    return firsts

@@ -9,7 +9,7 @@ import scipy.sparse
 from structjax import shapes
 from structjax.data import span_sites
 from structjax.data.grammar import TaggedSentences
-from structjax.data.key_index import KeyIndex, distinct
+from structjax.data.key_index import by_frequency, counted, places
 from structjax.data.text_features import TextFeatures, text_features
 from structjax.data.trees import checked_tokens
 
@@ -52,7 +52,7 @@ class SpanFeatures:
         """
         sentences = checked_tokens(sentences)
         lengths = span_sites.checked_spans(list(map(len, sentences)))
-        columns = np.column_stack(list(map(KeyIndex(self.keys).find, self._keys(sentences))))
+        columns = places(self.keys, np.column_stack(list(self._keys(sentences))))
         known = columns >= 0
         pointers = np.append(0, known.sum(axis=1).cumsum())
         entries = np.ones(pointers[-1], np.float32), columns[known], pointers
@@ -75,8 +75,8 @@ class SpanFeatures:
         return " | ".join("" if part == "bias" else part for part in parts).strip()
 
     def _with_keys(self, sentences: TaggedSentences) -> "SpanFeatures":
-        found = np.concatenate(list(map(distinct, self._keys(sentences))))
-        new = found[KeyIndex(self.keys).find(found) < 0]
+        found = np.concatenate([by_frequency(*counted(keys)) for keys in self._keys(sentences)])
+        new = found[places(self.keys, found) < 0]
         return dataclasses.replace(self, keys=np.append(self.keys, new))
 
     def _keys(self, sentences: TaggedSentences) -> Iterator[np.ndarray]:

@@ -62,13 +62,17 @@ def read_spans(tags: Sequence[object]) -> list[Span]:
     >>> read_spans(["B-PER", "I-PER", "I-LOC", "O"])
     [Span(start=0, end=2, label='PER'), Span(start=2, end=3, label='LOC')]
     """
-    spans, start, before = [], 0, (OUTSIDE, "")
-    for position, (prefix, label) in enumerate([*map(split_tag, tags), (OUTSIDE, "")]):
-        if not (before[0] in "BI" and prefix in "IEL" and label == before[1]):
-            if before[0] != OUTSIDE:
-                spans.append(Span(start, position, before[1]))
-            start = position
-        before = prefix, label
+    spans: list[Span] = []
+    open_until = -1  # Where the last span may go on.
+    for position, tag in enumerate(tags):
+        if tag == OUTSIDE:  # Most are, and splitting them would triple the time.
+            continue
+        prefix, label = split_tag(tag)
+        if position == open_until and prefix in "IEL" and label == spans[-1].label:
+            spans[-1] = Span(spans[-1].start, position + 1, label)
+        elif prefix != OUTSIDE:
+            spans.append(Span(position, position + 1, label))
+        open_until = position + 1 if prefix in "BI" else -1
     return spans
 
 

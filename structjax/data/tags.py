@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from structjax import shapes
 from structjax.data import spans
 from structjax.data.sequences import checked_sequences
 
@@ -66,27 +67,24 @@ class TagSet:
         """
         sequences = checked_sequences(sequences, "tags", lengths)
         numbers = {tag: number for number, tag in enumerate(self.tags)}
-        encoded = []
-        for index, sequence in enumerate(sequences):
-            converted: Sequence[Hashable] = sequence
-            if self.scheme is not None:
-                converted = self.learned_as.write(spans.read_spans(sequence), len(sequence))
-            for given, tag in zip(sequence, converted, strict=True):
-                if tag not in numbers or (tag == spans.OUTSIDE != given):
-                    raise ValueError(
-                        f"sequence {index} has the tag {given!r}, which is not in the set"
-                    )
-                encoded.append(numbers[tag])
-        return np.array(encoded, np.int32)
+        converted = sequences
+        if self.scheme is not None:
+            converted = [self.learned_as.write(spans.read_spans(s), len(s)) for s in sequences]
+        given, tags = (list(itertools.chain.from_iterable(s)) for s in (sequences, converted))
+        for own, tag in dict.fromkeys(zip(given, tags, strict=True)):
+            if tag not in numbers or (tag == spans.OUTSIDE != own):
+                index = next(i for i, sequence in enumerate(sequences) if own in list(sequence))
+                raise ValueError(f"sequence {index} has the tag {own!r}, which is not in the set")
+        return np.fromiter(map(numbers.__getitem__, tags), np.int32, len(tags))
 
     def decode(self, numbers: Any, lengths: Any) -> list[list[Any]]:
         """Returns each sequence's tags, as the user writes them, from numbers that are joined."""
-        numbers, ends = np.asarray(numbers), np.cumsum([0, *lengths], dtype=int)
+        numbers, ends = np.asarray(numbers), np.append(0, np.cumsum(lengths, dtype=int))
         if numbers.shape != (ends[-1],) or not np.all((numbers >= 0) & (numbers < len(self))):
             raise ValueError(f"numbers must be {ends[-1]} tags from 0 to {len(self) - 1}")
         names = self.written_tags
         tags = np.fromiter(names, object, len(names))[self._written(numbers, ends)].tolist()
-        return [tags[start:end] for start, end in itertools.pairwise(ends.tolist())]
+        return shapes.cut(tags, np.diff(ends))
 
     @functools.cached_property
     def written_tags(self) -> tuple[Hashable, ...]:

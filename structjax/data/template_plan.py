@@ -1,113 +1,138 @@
-"""Applies all templates to all tokens at once. Each function runs once for each distinct word."""
+"""Applies all templates to all tokens at once, as operations on arrays.
 
-import functools
+Templates repeat themselves at several offsets, so each piece of work is shared. A template of one
+term is looked at once for each distinct word. Those of several terms that differ by a shift, as
+`lower[-1]&lower[0]` and `lower[0]&lower[1]` do, are one *pattern*, which is looked at once for
+each token.
+"""
+
 import itertools
-import struct
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from structjax.data import templates as template_language
 from structjax.data.key_index import MIXER
 from structjax.data.templates import Functions, Term
-from structjax.data.token_columns import MARKS, Tokens
+from structjax.data.token_columns import Tokens
+from structjax.data.word_values import AFTER, BEFORE, FIRST_VALUE, WordValues
 
-_UNKNOWN, _BEFORE, _AFTER, _FIRST_VALUE = range(4)
-_SALT = np.uint64(0xD1B54A32D192ED03)  # Keeps the keys of different templates apart.
-_TOKENS_AT_ONCE = 4096  # Their arrays stay in the processor's cache.
-_REMEMBERED_WORDS = 2**17
+_BIAS = Term("", 0, 0)  # Stands for the template of no term. Its value is always 0.
+_MARKS = 2  # The first rows of a word table stand for the places before a sentence and after it.
+
+
+class Pattern(NamedTuple):
+    """Templates of several terms that differ only by a shift."""
+
+    terms: tuple[Term, ...]  # With offsets from 0.
+    templates: np.ndarray
+    shifts: np.ndarray  # What each of those adds to the offsets.
+
+
+class Text(NamedTuple):
+    """Sentences as a plan sees them. They stand on one line, with marks between them."""
+
+    table: np.ndarray  # [words, readings]: the number of each reading's value.
+    line: np.ndarray  # [columns, positions]: rows of the table.
+    tokens: np.ndarray  # [tokens]: positions on the line.
+    lengths: np.ndarray  # [sentences]
 
 
 class Plan:
-    """Templates as arrays, so that all are applied at once.
+    """Templates, sorted by the work that they need.
 
-    A *reading* is a function on a column, and a *place* is an offset in a column. The word table
-    has a row for each column's marks and distinct strings, and a value for each reading.
+    A *reading* is a function on a column, and a *place* is an offset in a column.
+
+    Attributes:
+      columns: Those that a token must have.
+      singles: The templates of at most one term, place after place.
+      single_places: The number of each one's place.
+      single_readings: And that of its reading.
+      patterns: The other templates.
     """
 
     def __init__(
         self, templates: Sequence[str], functions: Functions, values: dict[Any, dict[str, int]]
     ) -> None:
-        parsed = [template_language.parse(template)[::-1] for template in templates]
-        terms = list(itertools.chain.from_iterable(parsed))
+        parsed = [template_language.parse(template) or (_BIAS,) for template in templates]
+        terms = set(itertools.chain(*parsed, [_BIAS]))
+        self.columns = sorted({term.column for term in terms})
+        self._before = max(-term.offset for term in terms)
+        self._after = max(term.offset for term in terms)
+
         readings = sorted({(term.column, term.function) for term in terms})
-        places = sorted({(term.column, term.offset) for term in terms} | {(0, 0)})
-        self._offsets = {c: np.array([o for k, o in places if k == c]) for c, _ in places}
-        self._values = [values.setdefault((name, column), {}) for column, name in readings]
-        self._functions = {
-            column: [
-                (number, template_language.function_named(name, functions))
-                for number, (own, name) in enumerate(readings)
-                if own == column
-            ]
-            for column in self._offsets
+        self._readings = {reading: number for number, reading in enumerate(readings)}
+        self._numbers = [{}, *(values.setdefault((f, c), {}) for c, f in readings[1:])]
+        self._values = {
+            column: WordValues({f: values[f, c] for c, f in readings[1:] if c == column}, functions)
+            for column in self.columns
         }
-        self._row_of = {
-            c: functools.lru_cache(_REMEMBERED_WORDS)(self._reader(c)) for c in self._offsets
-        }
-        self._arities = np.array([*map(len, parsed)])
 
-        def table(number: Callable[[Term], int], absent: int) -> np.ndarray:
-            rows = [[number(term) for term in own] or [absent] for own in parsed]
-            return np.array(list(itertools.zip_longest(*rows, fillvalue=absent)))
-
-        # [terms, templates], from each one's last term. The reading past the last is always 0.
-        self.readings = table(lambda t: readings.index((t.column, t.function)), len(readings))
-        self.places = table(lambda t: places.index((t.column, t.offset)), 0)
-        self.salts = _SALT * np.arange(len(templates), dtype=np.uint64)
-        self.single, self.joint = (
-            np.flatnonzero(self._arities < 2),
-            np.flatnonzero(self._arities > 1),
+        singles = sorted(
+            ((self.columns.index(own[0].column), own[0].offset), self._reading(own[0]), number)
+            for number, own in enumerate(parsed)
+            if len(own) == 1
         )
+        places = list(dict.fromkeys(place for place, _, _ in singles))
+        self._places = np.array(places, int).reshape(-1, 2)
+        self.single_places = np.array([places.index(place) for place, _, _ in singles], int)
+        self.single_readings = np.array([reading for _, reading, _ in singles], int)
+        self.singles = np.array([number for _, _, number in singles], int)
+        self.patterns = _patterns(parsed)
 
-    def _reader(self, column: int) -> Callable[[str], bytes]:
-        pack = struct.Struct(f"{len(self._values) + 1}I").pack
+    @property
+    def num_values(self) -> np.ndarray:
+        """How many values each reading has."""
+        return FIRST_VALUE + np.array([*map(len, self._numbers)])
 
-        def row_of(word: str) -> bytes:
-            row = [_UNKNOWN] * (len(self._values) + 1)
-            for number, function in self._functions[column]:
-                row[number] = self._values[number].get(function(word), _UNKNOWN)
-            return pack(*row)
+    def read(self, tokens: Tokens, *, learn: bool = False) -> Text:
+        """Lays tokens out. With `learn`, values that are new get numbers."""
+        lengths, margin = tokens.lengths, self._before + self._after
+        positions = (self._before + margin * np.arange(len(lengths))).repeat(lengths)
+        positions += np.arange(len(positions))
+        line = np.zeros((len(self.columns), len(positions) + margin * (len(lengths) + 1)), np.int32)
+        ends = (lengths + margin).cumsum()
+        line[:, ends[:, None] - 1 - np.arange(self._after)] = 1
 
-        return row_of
+        columns = [tokens.columns[column] for column in self.columns]
+        size = _MARKS + sum(len(words) for words, _ in columns)
+        table = np.zeros((size, len(self._readings)), np.int32)
+        table[:_MARKS, 1:] = [[BEFORE], [AFTER]]
+        row, reading = _MARKS, 1
+        for rows, values, (words, numbers) in zip(
+            line, self._values.values(), columns, strict=True
+        ):
+            own = values.learned(words) if learn else values.known(words)
+            table[row : row + len(own), reading : reading + own.shape[1]] = own
+            rows[positions] = row + numbers
+            row, reading = row + len(own), reading + own.shape[1]
+        return Text(table, line, positions, lengths)
 
-    def word_table(self, tokens: Tokens, *, learn: bool = False) -> np.ndarray:
-        """Returns `[words, readings + 1]`. With `learn`, unknown values get new numbers."""
-        tables = []
-        for column, row_of in self._row_of.items():
-            words = tokens.column(column)[0]
-            table = np.zeros((MARKS + len(words), len(self._values) + 1), np.uint64)
-            table[:MARKS, :-1] = [[_BEFORE], [_AFTER]]
-            if learn:
-                for number, function in self._functions[column]:
-                    known = self._values[number]
-                    table[MARKS:, number] = [
-                        known.setdefault(value, _FIRST_VALUE + len(known))
-                        for value in map(function, words)
-                    ]
-            else:
-                rows = np.frombuffer(b"".join(map(row_of, words)), np.uint32)
-                table[MARKS:] = rows.reshape(-1, table.shape[1])
-            tables.append(table)
-        return np.concatenate(tables)
+    def words(self, text: Text) -> np.ndarray:
+        """Returns `[places, tokens]`: the row of the table at each single template's place."""
+        starts = self._places[:, 0] * text.line.shape[1] + self._places[:, 1]
+        return text.line.take(starts[:, None] + text.tokens)
 
-    def rows_around(self, tokens: Tokens) -> Iterator[tuple[int, np.ndarray]]:
-        """Yields a first token, and `[places, tokens]` rows of the word table from there on."""
-        sizes = [MARKS + len(tokens.column(column)[0]) for column in self._offsets]
-        bases = list(itertools.accumulate(sizes, initial=0))
-        for first in range(0, tokens.count, _TOKENS_AT_ONCE):
-            stop = min(first + _TOKENS_AT_ONCE, tokens.count)
-            rows = [
-                tokens.around(column, offsets, first, stop) + base
-                for base, (column, offsets) in zip(bases, self._offsets.items(), strict=False)
-            ]
-            yield first, np.concatenate(rows)
-
-    def keys(self, table: np.ndarray, rows: np.ndarray, templates: np.ndarray) -> np.ndarray:
-        """Returns `[templates, tokens]`: the key of each template's values at each token."""
-        keys = np.zeros((len(templates), rows.shape[1]), np.uint64)
-        for term in reversed(range(self._arities[templates].max(initial=0))):
-            cells = rows[self.places[term, templates]] * table.shape[1]
-            keys = keys * MIXER + table.take(cells + self.readings[term, templates, None])
+    def keys(self, text: Text, pattern: Pattern) -> np.ndarray:
+        """Returns a pattern's values from each position on, as digits in base `MIXER`."""
+        size = text.line.shape[1] - self._before - self._after
+        keys = np.zeros(size, np.uint64)
+        for term in pattern.terms:
+            rows = text.line[self.columns.index(term.column), term.offset : term.offset + size]
+            keys *= MIXER
+            keys += text.table[:, self._reading(term)].astype(np.uint64).take(rows)
         return keys
+
+    def _reading(self, term: Term) -> int:
+        return self._readings[term.column, term.function]
+
+
+def _patterns(parsed: Sequence[tuple[Term, ...]]) -> list[Pattern]:
+    found: dict[tuple[Term, ...], list[tuple[int, int]]] = {}
+    for number, terms in enumerate(parsed):
+        if len(terms) > 1:
+            shift = min(term.offset for term in terms)
+            moved = tuple(term._replace(offset=term.offset - shift) for term in terms)
+            found.setdefault(moved, []).append((number, shift))
+    return [Pattern(terms, *np.array(members).T) for terms, members in found.items()]

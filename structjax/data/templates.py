@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import operator
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping
@@ -40,15 +41,15 @@ def parse(template: str) -> tuple[Term, ...]:
     return tuple(terms)
 
 
-def function_named(name: str, own: Functions) -> Callable[[str], str]:
-    """Returns one of the user's `own` functions, or else a built-in one."""
+def function_named(name: str, own: Functions) -> Callable[[list[str]], Iterable[str]]:
+    """Returns one of the user's `own` functions, or else a built-in one, for a list of words."""
     if function := {"text": str, "lower": str.lower, "shape": shape, **own}.get(name):
-        return function
+        return functools.partial(map, function)
     if not (match := _AFFIX.fullmatch(name)):
         known = ", ".join(["text", "lower", "shape", "prefixN", "suffixN", *own])
         raise ValueError(f"a template uses {name!r}, which is not one of {known}")
     part = slice(int(match[2])) if match[1] == "prefix" else slice(-int(match[2]), None)
-    return lambda word: word.lower()[part]
+    return lambda words: map(operator.itemgetter(part), map(str.lower, words))
 
 
 def shape(word: str) -> str:
@@ -59,6 +60,22 @@ def shape(word: str) -> str:
     >>> shape("McCain-08"), shape("東京タワー")
     ('XxXx-d', '<CJK><KATAKANA>')
     """
+    return _collapsed(word.translate(_PLAIN))
+
+
+class _Plain(dict[int, str]):
+    """A table for `str.translate` that gives all letters of a case, and all digits, one form."""
+
+    def __missing__(self, code: int) -> str:
+        form = {"X": "A", "x": "a", "d": "0"}.get(_kind(chr(code)), chr(code))
+        return self.setdefault(code, form)
+
+
+_PLAIN = _Plain()
+
+
+@functools.lru_cache(4096)
+def _collapsed(word: str) -> str:
     return "".join(kind for kind, _ in itertools.groupby(filter(None, map(_kind, word))))
 
 

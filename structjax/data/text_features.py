@@ -3,17 +3,19 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import scipy.sparse
 
 from structjax.data import templates as template_language
-from structjax.data.key_index import MIXER, KeyIndex, distinct
-from structjax.data.template_plan import Plan
+from structjax.data.feature_index import FeatureIndex, Found
+from structjax.data.key_index import MIXER, by_frequency, counted, places
+from structjax.data.sequences import checked_sequences
+from structjax.data.template_plan import Plan, Text
 from structjax.data.templates import Functions
-from structjax.data.token_columns import Sentences, Tokens
+from structjax.data.token_columns import Sentences, Tokens, most_columns
 
 _MOST_GUESSES = 2**22
 
@@ -25,9 +27,7 @@ class TextFeatures:
     templates: tuple[str, ...]
     functions: Functions
     values: dict[tuple[str, int], dict[str, int]]  # Numbers the results of a function on a column.
-    keys: (
-        np.ndarray
-    )  # For each feature, the numbers of its terms' values as digits in base `MIXER`.
+    keys: np.ndarray  # For each feature, its terms' values as digits in base `MIXER`.
     owners: np.ndarray  # For each feature, its template.
 
     @property
@@ -45,30 +45,12 @@ class TextFeatures:
 
         Features that the training sentences did not have are left out.
         """
-        tokens, plan = Tokens(sentences), self._plan
-        table = plan.word_table(tokens)
-        # A template of one term is looked up once for each word, and not for each token.
-        of_word = self._index.find(
-            table[:, plan.readings[0, plan.single]] + plan.salts[plan.single]
-        )
-        columns = np.empty(tokens.count * len(self.templates), np.int32)
-        pointers = np.zeros(tokens.count + 1, np.int64 if len(columns) >= 2**31 else np.int32)
-        for first, rows in plan.rows_around(tokens):
-            found = np.empty((len(self.templates), rows.shape[1]), np.int32)
-            words = rows[plan.places[0, plan.single]] * len(plan.single)
-            found[plan.single] = of_word.take(words + np.arange(len(plan.single))[:, None])
-            keys = plan.keys(table, rows, plan.joint) + plan.salts[plan.joint, None]
-            found[plan.joint] = self._index.find(keys)
-            known = found >= 0
-            ends = pointers[first] + known.sum(axis=0).cumsum()
-            pointers[first + 1 : first + 1 + len(ends)] = ends
-            columns[pointers[first] : ends[-1]] = found.T[known.T]
-        entries = np.ones(pointers[-1], np.float32), columns[: pointers[-1]], pointers
-        return scipy.sparse.csr_array(entries, (tokens.count, self.num_features)), tokens.lengths
+        found = find(self, sentences)
+        return found.matrix(), found.lengths
 
     def extended(self, sentences: Sentences) -> "TextFeatures":
         """Returns these features, followed by the new ones that `sentences` have."""
-        return self._extended(Tokens(sentences))
+        return _extended(self, sentences)[0]
 
     def name(self, feature: int) -> str:
         """Returns a feature as "template=values", by trying which values give its key."""
@@ -95,22 +77,52 @@ class TextFeatures:
         return Plan(self.templates, self.functions, self.values)
 
     @functools.cached_property
-    def _index(self) -> KeyIndex:
-        return KeyIndex(self.keys + self._plan.salts[self.owners])
+    def _index(self) -> FeatureIndex:
+        return FeatureIndex(self._plan, self.keys, self.owners)
 
-    def _extended(self, tokens: Tokens) -> "TextFeatures":
-        values = {reading: dict(known) for reading, known in self.values.items()}
-        plan = Plan(self.templates, self.functions, values)
-        table = plan.word_table(tokens, learn=True)
-        rows = np.hstack([rows for _, rows in plan.rows_around(tokens)])
-        keys, owners = [self.keys], [self.owners]
-        for number in range(len(self.templates)):
-            found = distinct(plan.keys(table, rows, np.array([number]))[0])
-            keys.append(found[self._index.find(found + plan.salts[number : number + 1]) < 0])
-            owners.append(np.full(len(keys[-1]), number, np.int32))
-        return TextFeatures(
-            self.templates, self.functions, values, np.concatenate(keys), np.concatenate(owners)
-        )
+
+def blank(templates: Sequence[str], functions: Functions | None = None) -> TextFeatures:
+    """Returns templates that have found no feature yet."""
+    nothing = np.zeros(0, np.uint64), np.zeros(0, np.int32)
+    return TextFeatures(tuple(templates), dict(functions or {}), {}, *nothing)
+
+
+def find(features: TextFeatures, sentences: Sentences) -> Found:
+    """Returns the features of each token."""
+    plan = features._plan
+    return features._index.find(plan.read(Tokens.of(sentences, plan.columns)))
+
+
+def learn(features: TextFeatures, sentences: Sentences) -> tuple[TextFeatures, Found]:
+    """Returns `features.extended(sentences)` and what those find, from one reading."""
+    features, text = _extended(features, sentences)
+    return features, features._index.find(text)
+
+
+def _extended(features: TextFeatures, sentences: Sentences) -> tuple[TextFeatures, Text]:
+    values = {reading: dict(known) for reading, known in features.values.items()}
+    plan = Plan(features.templates, features.functions, values)
+    text = plan.read(Tokens.of(sentences, plan.columns), learn=True)
+    keys, owners = [features.keys], [features.owners]
+    for template, found in sorted(_keys(plan, text), key=lambda pair: pair[0]):
+        old = features.keys[features.owners == template]
+        keys.append(found[places(old, found) < 0] if len(old) else found)
+        owners.append(np.full(len(keys[-1]), template, np.int32))
+    more = {"values": values, "keys": np.concatenate(keys), "owners": np.concatenate(owners)}
+    return dataclasses.replace(features, **more), text  # type: ignore[arg-type]
+
+
+def _keys(plan: Plan, text: Text) -> Iterator[tuple[int, np.ndarray]]:
+    """Yields each template with its distinct keys."""
+    words = [np.bincount(rows, minlength=len(text.table)) for rows in plan.words(text)]
+    singles = zip(plan.singles, plan.single_places, plan.single_readings, strict=True)
+    for template, place, reading in singles:
+        counts = np.bincount(text.table[:, reading], words[place])
+        yield template, by_frequency(np.arange(len(counts), dtype=np.uint64), counts)
+    for pattern in plan.patterns:
+        keys = plan.keys(text, pattern)
+        for template, shift in zip(pattern.templates, pattern.shifts, strict=True):
+            yield template, by_frequency(*counted(keys.take(text.tokens + shift)))
 
 
 def text_features(
@@ -135,12 +147,11 @@ def text_features(
     >>> x.toarray().astype(int).tolist(), lengths.tolist()
     ([[1, 0, 1, 0], [0, 1, 0, 0]], [2])
     """
-    tokens = Tokens(sentences)
-    if not tokens.count:
+    sentences = checked_sequences(sentences, "sentences")
+    if not any(map(len, sentences)):
         raise ValueError("sentences has no token: there is nothing to train on")
     if templates is None:
-        templates = template_language.default_templates(columns=tokens.width)
+        templates = template_language.default_templates(columns=most_columns(sentences))
     if isinstance(templates, str) or not templates:
         raise ValueError(f"templates must be a list of one or more strings, got {templates!r}")
-    nothing = np.zeros(0, np.uint64), np.zeros(0, np.int32)
-    return TextFeatures(tuple(templates), dict(functions or {}), {}, *nothing)._extended(tokens)
+    return blank(templates, functions).extended(sentences)

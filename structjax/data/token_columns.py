@@ -1,11 +1,11 @@
 """Sentences as arrays: each column's distinct strings, and which one each token has."""
 
+import collections
 import functools
 import itertools
 import operator
-import unicodedata
-from collections.abc import Sequence
-from typing import Any, TypeAlias
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -14,67 +14,92 @@ from structjax.data.sequences import checked_sequences
 
 Sentences: TypeAlias = Sequence[Sequence[str | Sequence[str]]]
 
-MARKS = 2  # The first numbers stand for the places before a sentence and after it.
-
-_composed = functools.partial(unicodedata.normalize, "NFC")  # An accent has two spellings.
+_ROWS = tuple | list | np.ndarray
 
 
-class Tokens:
-    """All sentences' tokens in one row."""
+class Column(NamedTuple):
+    """A string for each token."""
 
-    def __init__(self, sentences: Sentences) -> None:
+    words: list[str]  # Distinct, in the order in which they first come.
+    numbers: np.ndarray  # [tokens]: places in `words`.
+
+    @staticmethod
+    def of(cells: Sequence[str]) -> "Column":
+        """Numbers some strings."""
+        known: dict[str, int] = collections.defaultdict(itertools.count().__next__)
+        numbers = np.fromiter(map(known.__getitem__, cells), np.int32, len(cells))
+        return Column(list(known), numbers)
+
+    def cells(self) -> list[str]:
+        """Undoes `of`."""
+        return np.fromiter(self.words, object, len(self.words)).take(self.numbers).tolist()
+
+
+class Tokens(Sequence[list[Any]]):
+    """All sentences' tokens in one row. It also serves as a list of the sentences themselves.
+
+    Attributes:
+      lengths: How many tokens each sentence has.
+      columns: By their numbers from 0.
+    """
+
+    def __init__(self, lengths: np.ndarray, columns: Mapping[int, Column]) -> None:
+        self.lengths, self.columns = lengths, columns
+
+    @staticmethod
+    def of(sentences: Sentences, columns: Iterable[int]) -> "Tokens":
+        """Returns at least these columns of some sentences, or raises and names a wrong token."""
+        columns = set(columns)
+        if isinstance(sentences, Tokens) and columns <= sentences.columns.keys():
+            return sentences
         sentences = checked_sequences(sentences, "sentences")
-        self.lengths = np.fromiter(map(len, sentences), int, len(sentences))
-        self._tokens: list[Any] = list(itertools.chain.from_iterable(sentences))
-        self.count = len(self._tokens)
-        self._stops = self.lengths.cumsum().repeat(self.lengths)
-        self._starts = self._stops - self.lengths.repeat(self.lengths)
-        self._columns: dict[int, tuple[list[str], np.ndarray]] = {}
+        lengths = np.fromiter(map(len, sentences), int, len(sentences))
+        tokens = list(itertools.chain.from_iterable(sentences))
+        return Tokens(lengths, {c: Column.of(_cells(tokens, c, lengths)) for c in sorted(columns)})
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return list(map(self.__getitem__, range(len(self))[index]))
+        sites = slice(self._stops[index] - self.lengths[index], self._stops[index])
+        cells = [[words[n] for n in own[sites].tolist()] for words, own in self.columns.values()]
+        return cells[0] if len(cells) == 1 else list(zip(*cells, strict=True))
+
+    def __iter__(self) -> Iterator[list[Any]]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __eq__(self, other: Any) -> bool:
+        return isinstance(other, Sequence) and list(self) == list(other)
 
     @functools.cached_property
-    def _types(self) -> set[type]:
-        return set(map(type, self._tokens))
+    def _stops(self) -> np.ndarray:
+        return self.lengths.cumsum()
 
-    @property
-    def width(self) -> int:
-        """The most columns that a token has."""
-        rows = tuple | list | np.ndarray
-        if not any(issubclass(kind, rows) for kind in self._types):
-            return 1
-        return max(len(token) if isinstance(token, rows) else 1 for token in self._tokens)
 
-    def column(self, column: int) -> tuple[list[str], np.ndarray]:
-        """Returns a column's distinct strings, and each token's number for one, from `MARKS` on."""
-        if column not in self._columns:
-            cells = self._cells(column)
-            numbers = dict(zip(dict.fromkeys(cells), itertools.count(MARKS)))
-            which = np.fromiter(map(numbers.__getitem__, cells), np.int32, self.count)
-            self._columns[column] = list(map(_composed, numbers)), which
-        return self._columns[column]
+def most_columns(sentences: Sentences) -> int:
+    """Returns how many columns the widest token has."""
+    tokens = itertools.chain.from_iterable(sentences)
+    return max(len(token) if isinstance(token, _ROWS) else 1 for token in tokens)
 
-    def around(self, column: int, offsets: np.ndarray, first: int, stop: int) -> np.ndarray:
-        """Returns `[offsets, tokens]`: the number or mark at each offset from some tokens."""
-        places = np.arange(first, stop) + offsets[:, None]
-        numbers = self.column(column)[1].take(places, mode="clip")
-        numbers[places < self._starts[first:stop]] = 0
-        numbers[places >= self._stops[first:stop]] = 1
-        return numbers
 
-    def _cells(self, column: int) -> list[str]:
-        if self._types == {str} and not column:
-            return self._tokens
-        if self._types == {tuple} and min(map(len, self._tokens)) > column:
-            cells = list(map(operator.itemgetter(column), self._tokens))
-            if set(map(type, cells)) == {str}:
-                return cells
-        return [self._cell(site, column) for site in range(self.count)]
+def _cells(tokens: list[Any], column: int, lengths: np.ndarray) -> list[str]:
+    """Returns one column. In the usual cases, no Python code runs for each token."""
+    kinds, cells = set(map(type, tokens)), tokens
+    if kinds == {tuple} and min(map(len, tokens)) > column:
+        cells = list(map(operator.itemgetter(column), tokens))
+        kinds = set(map(type, cells))
+    if kinds == {str} and (cells is not tokens or not column):
+        return cells
 
-    def _cell(self, site: int, column: int) -> str:
-        token = self._tokens[site]
-        row = token if isinstance(token, tuple | list | np.ndarray) else [token]
+    def cell(site: int, token: Any) -> str:
+        row = token if isinstance(token, _ROWS) else [token]
         if column < len(row) and isinstance(row[column], str):
             return str(row[column])
-        sentence, place = shapes.locate(site, self.lengths)
+        sentence, place = shapes.locate(site, lengths)
         raise ValueError(
             f"sentence {sentence}, token {place}: {token!r} has no string in column {column}"
         )
+
+    return list(itertools.starmap(cell, enumerate(tokens)))

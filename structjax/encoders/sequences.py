@@ -9,13 +9,16 @@ import scipy.sparse
 
 from structjax import shapes
 from structjax.data.sequences import checked_sequences
+from structjax.data.token_columns import Tokens
 from structjax.encoders.named import Place
 from structjax.encoders.tables import Matrix
 from structjax.features.inputs import checked_matrix
 
 
-def checked_inputs(inputs: Any) -> tuple[list[Any], np.ndarray]:
+def checked_inputs(inputs: Any) -> tuple[Any, np.ndarray]:
     """Returns the sequences as a list, and their lengths."""
+    if isinstance(inputs, Tokens):
+        return inputs, inputs.lengths
     is_table = getattr(inputs, "ndim", 1) == 2 and not _holds_tokens(inputs)
     if is_table or isinstance(inputs, str):
         raise TypeError(
@@ -32,6 +35,8 @@ def _holds_tokens(array: Any) -> bool:
 
 def token_kind(inputs: list[Any], first: Any) -> str:
     """Returns "columns", "named" or "numbered", given the first sequence that is not empty."""
+    if isinstance(inputs, Tokens):
+        return "columns"
     if scipy.sparse.issparse(first):
         return "numbered"
     if isinstance(token := next(iter(first)), str):

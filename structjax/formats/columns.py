@@ -7,12 +7,14 @@ import collections
 import functools
 import re
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from structjax import shapes
 from structjax.data.examples import Examples, Predictions
-from structjax.formats import answers
+from structjax.data.token_columns import Tokens
+from structjax.formats import answers, cells
 from structjax.formats.reader import Batch, Reader, Request, split_names
 from structjax.formats.sources import Place, Source
 
@@ -20,7 +22,6 @@ HEADER = re.compile(r"(word|token)s?([ \t]+\w+)*[ \t]+(tag|label|ner|pos|ner_tag
 
 _NO_TOKEN = re.compile(r"^ *(?:-DOCSTART-(?![^ \t\n])|# \w+(?: id)? = ).*", re.MULTILINE)
 _QUOTED_CELL = re.compile(r'(?<![^\t\n])"((?:[^"\t\n]|"")++)"(?=[\t\n])')
-_LINE_FEED = ord("\n")
 _BLANK_LINE = re.compile(r"\n[ \t]*\n")
 
 
@@ -30,8 +31,9 @@ class _Run(NamedTuple):
     text: str  # As it is written back.
     is_token: np.ndarray  # [lines]
     separator: str
-    sentences: list[list[Any]]
-    tags: list[list[str]]
+    lengths: np.ndarray  # [sentences]
+    clean: bytes
+    bounds: np.ndarray | None  # [2, columns, tokens]: starts and stops in `clean`. Any tag is last.
 
 
 class _Layout(NamedTuple):
@@ -70,36 +72,38 @@ class Columns(Reader[_Run]):
         separator, layout = self._separator(source), None
         quoted = separator == "\t" and _is_quoted(source.filled_head)
         if self._in_sentence:
-            yield 0, _Run("\n", np.zeros(1, bool), separator, [], [])
+            yield 0, _Run("\n", np.zeros(1, bool), separator, np.zeros(0, int), b"", None)
         for first, text in _whole_sentences(source):
             clean = _QUOTED_CELL.sub(lambda m: m[1].replace('""', '"'), text) if quoted else text
             if (clean := _cleaned(clean, separator, at_start=first == 1)) != text:
                 text = "\n".join([line.rstrip(" \t") for line in text.split("\n")])
-            is_token, bounds = _line_structure(clean, separator)
-            self._in_sentence = bool(is_token[-1])
-            run = _Run(text, is_token, separator, [], [])
-            if (lines := np.flatnonzero(is_token)).size:
-                cells = clean.replace("\n", separator).split(separator)
-                row = cells[bounds[lines[0]] : bounds[lines[0] + 1]]
-                layout = layout or self._layout(row, source.at(first + lines[0]))
-                widths = np.diff(bounds)
+            grid = cells.Grid.of(clean.encode(), separator)
+            self._in_sentence = bool(grid.is_token[-1])
+            lines, bounds = np.flatnonzero(grid.is_token), None
+            if lines.size:
+                layout = layout or self._layout(grid.row(lines[0]), source.at(first + lines[0]))
+                widths = np.diff(grid.firsts)
                 if (odd := lines[widths[lines] != layout.width]).size:
                     cause = f"expected {layout.width} columns, found {widths[odd[0]]}"
                     raise source.at(first + odd[0]).error(cause)
-                edges = np.flatnonzero(np.diff(is_token, prepend=False, append=False))
-                cuts = bounds[edges].reshape(-1, 2).tolist()
-                run.sentences.extend(_cut(cells, cuts, layout.features, layout.width))
-                if self.request.gold:
-                    run.tags.extend(_cut(cells, cuts, [layout.tag], layout.width))
-            yield len(lines), run
+                bounds = grid.bounds(lines, layout.features + [layout.tag] * self.request.gold)
+            edges = np.flatnonzero(np.diff(grid.is_token, prepend=False, append=False))
+            lengths = edges[1::2] - edges[::2]
+            yield len(lines), _Run(text, grid.is_token, separator, lengths, grid.text, bounds)
 
     def batch(self, pieces: list[_Run]) -> Batch:
         """Joins runs of sentences."""
+        text, lengths = bytearray(), np.concatenate([run.lengths for run in pieces])
+        bounds = []
+        for run in pieces:
+            if run.bounds is not None:
+                bounds.append(len(text) + run.bounds)
+                text += run.clean
+        columns = list(map(functools.partial(cells.column, bytes(text)), *np.dstack(bounds)))
+        tags = shapes.cut(columns.pop().cells(), lengths) if self.request.gold else None
+        schema = {"separator": pieces[0].separator, "ignored_columns": self._ignored}
         examples = Examples(
-            self.task,
-            [sentence for run in pieces for sentence in run.sentences],
-            [tags for run in pieces for tags in run.tags] if self.request.gold else None,
-            schema={"separator": pieces[0].separator, "ignored_columns": self._ignored},
+            self.task, Tokens(lengths, dict(enumerate(columns))), tags, schema=schema
         )
         return Batch(examples, functools.partial(self._written, pieces))
 
@@ -138,32 +142,20 @@ class Columns(Reader[_Run]):
             added = [column[start:stop] for column in columns]
             if any(run.separator in label for label in self.request.known_labels):
                 added = [[cell.replace(run.separator, "_") for cell in part] for part in added]
-            cells = (
+            filling = (
                 added[0] if len(added) == 1 else map(run.separator.join, zip(*added, strict=True))
             )
-            parts.append(_template(run) % tuple(cells))
+            parts.append(_template(run) % tuple(filling))
             start = stop
         return "".join(parts)
-
-
-def _line_structure(text: str, separator: str) -> tuple[np.ndarray, np.ndarray]:
-    """Returns whether each line has a token, and the bounds of each line among all cells."""
-    codes = np.frombuffer(text.encode(), np.uint8)
-    cell_ends = np.flatnonzero((codes == _LINE_FEED) | (codes == ord(separator)))
-    last_cells = np.flatnonzero(codes[cell_ends] == _LINE_FEED)
-    return np.diff(cell_ends[last_cells], prepend=-1) > 1, np.append(0, last_cells + 1)
-
-
-def _cut(cells: list[str], cuts: list[list[int]], columns: list[int], width: int) -> list[Any]:
-    """Returns, for each range of cells, its one column or the tuples of its several."""
-    taken = [[cells[start + column : stop : width] for start, stop in cuts] for column in columns]
-    return taken[0] if len(taken) == 1 else list(map(list, map(zip, *taken)))
 
 
 def _template(run: _Run) -> str:
     """Returns the run's text with a `%s` as the last cell of each token."""
     codes = np.frombuffer(run.text.replace("%", "%%").encode(), np.uint8).copy()
-    codes[np.flatnonzero(codes == _LINE_FEED)[run.is_token]] = 0xFF  # UTF-8 never uses this byte.
+    codes[np.flatnonzero(codes == cells.LINE_FEED)[run.is_token]] = (
+        0xFF  # UTF-8 never uses this byte.
+    )
     return codes.tobytes().replace(b"\xff", f"{run.separator}%s\n".encode()).decode()
 
 

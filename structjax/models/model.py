@@ -9,11 +9,14 @@ from typing import Any, cast
 import numpy as np
 from jax.sharding import Mesh
 
+from structjax.data import text_features
+from structjax.data.text_features import TextFeatures
 from structjax.encoders.tables import Matrix
 from structjax.models.label_task import LabelTask
 from structjax.models.learned import Learned
 from structjax.models.options import Options
 from structjax.models.recipe import Recipe
+from structjax.models.sequence_task import checked_tokens
 from structjax.models.task import Notice, Sites, Task
 from structjax.protocols import Ranked, Scores
 from structjax.training import answers
@@ -77,12 +80,22 @@ class Model:
         devices: int | None = None,
     ) -> "Scored":
         """Returns the potentials of inputs, from which all answers follow."""
-        sites = sites or self.task.sites(inputs)
         mesh = meshes.of_size(self.options.devices if devices is None else devices, local=True)
-        rows = self.potentials(self.recipe.matrix(sites), mesh)
-        potentials = Potentials(rows, self.learned.shared, sites.lengths)
+        rows, lengths = self._potentials(inputs, sites, mesh)
+        potentials = Potentials(rows, self.learned.shared, lengths)
         structure = cast(Ranked, self.trainer.structure)
         return Scored(self.task, structure, potentials, self.temperature, inputs, notice, mesh)
+
+    def _potentials(
+        self, inputs: Any, sites: Sites | None, mesh: Mesh | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        features = getattr(self.task, "features", None)
+        if sites is None and self.learned.support is None and isinstance(features, TextFeatures):
+            # Writing out each token's features would take three times as long as using them.
+            found = text_features.find(features, checked_tokens(inputs)[0])
+            return found.times(self.learned.weights) * self.recipe.scaling.factor, found.lengths
+        sites = sites or self.task.sites(inputs)
+        return self.potentials(self.recipe.matrix(sites), mesh), sites.lengths
 
 
 @dataclasses.dataclass(frozen=True)

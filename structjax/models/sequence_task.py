@@ -10,12 +10,12 @@ import numpy as np
 
 from structjax import metrics
 from structjax.costs import Cost
-from structjax.data import spans
+from structjax.data import spans, text_features
 from structjax.data.examples import Counts, Expected
 from structjax.data.sequences import checked_sequences
 from structjax.data.tags import TagSet, tag_set
 from structjax.data.template_choice import chosen_templates
-from structjax.data.text_features import TextFeatures, text_features
+from structjax.data.text_features import TextFeatures
 from structjax.encoders.named import NamedFeatures
 from structjax.encoders.sequences import checked_inputs, placed_tokens, stacked, token_kind
 from structjax.formats.tokens import TOKENIZER
@@ -67,7 +67,7 @@ class SequenceTask:
 
     def sites(self, inputs: Any) -> Sites:
         """Returns the features of each token."""
-        inputs, lengths = _checked(inputs)
+        inputs, lengths = checked_tokens(inputs)
         if isinstance(self.features, TextFeatures):
             return Sites(*self.features.transform(inputs))
         if isinstance(self.features, NamedFeatures):
@@ -76,17 +76,16 @@ class SequenceTask:
 
     def extended(self, inputs: Any, outputs: Any) -> tuple["SequenceTask", Sites]:
         """Returns the task that knows these examples too, and their features."""
-        (inputs, lengths), task = _checked(inputs), self
-        if (
-            not {*self.labels}
-            >= (found := dict.fromkeys(itertools.chain.from_iterable(outputs))).keys()
-        ):
-            task = dataclasses.replace(task, tags=self.tags.extended(map(plain, found)))
+        (inputs, lengths), task = checked_tokens(inputs), self
+        tags = dict.fromkeys(itertools.chain.from_iterable(outputs))
+        if tags.keys() - self.labels:
+            task = dataclasses.replace(task, tags=self.tags.extended(map(plain, tags)))
         if isinstance(self.features, NamedFeatures):
             features, x = self.features.learn(*placed_tokens(inputs, lengths))
             return dataclasses.replace(task, features=features), Sites(x, lengths)
         if isinstance(self.features, TextFeatures):
-            task = dataclasses.replace(task, features=self.features.extended(inputs))
+            words, found = text_features.learn(self.features, inputs)
+            return dataclasses.replace(task, features=words), Sites(found.matrix(), lengths)
         return task, task.sites(inputs)
 
     def carried(
@@ -190,7 +189,7 @@ def sequence_task(
     inputs: Any, outputs: Any, options: Options, classes: Any
 ) -> tuple[SequenceTask, Sites, int]:
     """Returns the task of these examples, their features, and the window of the templates."""
-    inputs, lengths = _checked(inputs)
+    inputs, lengths = checked_tokens(inputs)
     outputs = checked_sequences(outputs, "tags", lengths)
     tags = tag_set(outputs, scheme=options.scheme)
     if len(tags) > _WITH_ENDS[options.order]:
@@ -201,11 +200,12 @@ def sequence_task(
         tags = TagSet(tuple(sorted(map(plain, tags.tags), key=lambda t: (str(type(t)), t))), None)
     chain(len(tags), order=options.order)  # Refuses too many tags before any long work.
     first, window = inputs[np.flatnonzero(lengths)[0]], options.window or 0
+    features: TextFeatures | NamedFeatures | int
     if (kind := token_kind(inputs, first)) == "columns":
         chosen, window = chosen_templates(inputs, outputs, options.window)
-        task = SequenceTask(tags, text_features(inputs, chosen), TOKENIZER)
-        return task, task.sites(inputs), window
-    features = NamedFeatures() if kind == "named" else np.shape(first)[1]
+        features = text_features.blank(chosen)
+    else:
+        features = NamedFeatures() if kind == "named" else np.shape(first)[1]
     return *SequenceTask(tags, features, TOKENIZER).extended(inputs, ()), window
 
 
@@ -222,7 +222,8 @@ def stray_tags(task: SequenceTask, outputs: Any) -> str | None:
     return message if spans.marks_spans(counts.keys() - odd) else None
 
 
-def _checked(inputs: Any) -> tuple[list[Any], np.ndarray]:
+def checked_tokens(inputs: Any) -> tuple[Any, np.ndarray]:
+    """Returns the sequences and their lengths, if none is too long."""
     inputs, lengths = checked_inputs(inputs)
     check_lengths(lengths)
     return inputs, lengths

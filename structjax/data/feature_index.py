@@ -1,0 +1,106 @@
+"""Looks up which features a plan's templates find in a text."""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse
+
+from structjax.data.key_index import KeyIndex
+from structjax.data.template_plan import Plan, Text
+
+_TOKENS_AT_ONCE = 4096  # Their arrays stay in the processor's cache.
+
+
+class Found(NamedTuple):
+    """The features of some tokens, of which those of single terms are listed word by word.
+
+    A feature is its column, or -1 if the training sentences did not have it.
+    """
+
+    plan: Plan
+    of_words: np.ndarray  # [words, single templates]
+    words: np.ndarray  # [places, tokens]
+    joint: np.ndarray  # [other templates, tokens], pattern after pattern.
+    lengths: np.ndarray  # [sentences]
+    num_features: int
+
+    def matrix(self) -> scipy.sparse.csr_array:
+        """Returns a 0/1 matrix with a row for each token."""
+        plan, count = self.plan, self.words.shape[1]
+        order = np.concatenate([plan.singles, *(p.templates for p in plan.patterns)]).argsort()
+        columns = np.empty((count, len(order)), np.int32)
+        singles = np.arange(len(plan.singles), dtype=np.int32)[:, None]
+        for first in range(0, count, _TOKENS_AT_ONCE):
+            some = slice(first, first + _TOKENS_AT_ONCE)
+            cells = (self.words[:, some] * np.intp(len(singles)))[plan.single_places] + singles
+            columns[some] = np.vstack([self.of_words.take(cells), self.joint[:, some]])[order].T
+        pointers = _pointers(count, len(order))
+        if columns.min(initial=0) < 0:
+            known = columns >= 0
+            columns, pointers[1:] = columns[known], known.sum(axis=1).cumsum()
+        entries = np.ones(columns.size, np.float32), columns.ravel(), pointers
+        return scipy.sparse.csr_array(entries, (count, self.num_features))
+
+    def times(self, weights: np.ndarray) -> np.ndarray:
+        """Returns `matrix() @ weights`, adding up what a word says at each place only once."""
+        (size, singles), places = self.of_words.shape, len(self.words)
+        firsts = self.plan.single_places.searchsorted(np.arange(places))
+        pointers = np.append(singles * np.arange(size)[:, None] + firsts, size * singles)
+        by_place = _sums(weights, self.of_words, pointers.astype(np.int32))
+        cells = self.words * np.int32(places) + np.arange(places, dtype=np.int32)[:, None]
+        products = _sums(by_place, cells.T)
+        products += _sums(weights, self.joint.T)
+        return products
+
+
+class FeatureIndex:
+    """Tables from the keys of each template to its features.
+
+    Args:
+      plan: Of the templates.
+      keys: For each feature, as `Plan.keys` gives them. A single term's is its value.
+      owners: For each feature, its template.
+    """
+
+    def __init__(self, plan: Plan, keys: np.ndarray, owners: np.ndarray) -> None:
+        self._plan, self._size = plan, len(keys)
+        count = len(plan.singles) + sum(len(pattern.templates) for pattern in plan.patterns)
+        features = owners.argsort(kind="stable").astype(np.int32)
+        of_template = np.split(features, np.bincount(owners, minlength=count).cumsum())
+
+        sizes = plan.num_values[plan.single_readings]
+        self._starts, self._singles = sizes.cumsum() - sizes, np.full(sizes.sum(), -1, np.int32)
+        for start, template in zip(self._starts, plan.singles, strict=True):
+            self._singles[start:][keys[of_template[template]]] = of_template[template]
+
+        self._patterns = []
+        for pattern in plan.patterns:
+            members = [of_template[template] for template in pattern.templates]
+            index = KeyIndex(keys[np.concatenate(members)])
+            table = np.full((len(index) + 1, len(members)), -1, np.int32)
+            for column, own in zip(table.T, members, strict=True):
+                column[index.find(keys[own])] = own
+            self._patterns.append((pattern, index, table))
+
+    def find(self, text: Text) -> Found:
+        """Returns the features of a text."""
+        plan, joint = self._plan, [np.zeros((0, len(text.tokens)), np.int32)]
+        for pattern, index, table in self._patterns:
+            found = table.take(index.find(plan.keys(text, pattern)), axis=0)
+            width = table.shape[1]
+            cells = (pattern.shifts * width + np.arange(width))[:, None] + text.tokens * width
+            joint.append(found.take(cells))
+        of_words = self._singles.take(text.table[:, plan.single_readings] + self._starts)
+        return Found(plan, of_words, plan.words(text), np.vstack(joint), text.lengths, self._size)
+
+
+def _pointers(rows: int, size: int) -> np.ndarray:
+    return size * np.arange(rows + 1, dtype=np.int64 if rows * size >= 2**31 else np.int32)
+
+
+def _sums(rows: np.ndarray, chosen: np.ndarray, pointers: np.ndarray | None = None) -> np.ndarray:
+    """Returns the sum of the `rows` that each row of `chosen` names, or each run of pointers."""
+    pointers = _pointers(*chosen.shape) if pointers is None else pointers
+    chosen = chosen.ravel()
+    entries = (chosen >= 0).astype(rows.dtype), np.maximum(chosen, 0), pointers
+    return scipy.sparse.csr_array(entries, (len(pointers) - 1, len(rows))) @ rows

@@ -1,0 +1,55 @@
+"""Numbers what functions say of words. Each function runs once for each distinct word."""
+
+import collections
+import functools
+import itertools
+import unicodedata
+from collections.abc import Mapping
+
+import numpy as np
+
+from structjax.data import templates
+from structjax.data.templates import Functions
+
+UNKNOWN, BEFORE, AFTER, FIRST_VALUE = range(4)
+
+_REMEMBERED = 2**17  # Words.
+_composed = functools.partial(unicodedata.normalize, "NFC")  # An accent has two spellings.
+
+
+class WordValues:
+    """Some functions on one column, each with the numbers of its values."""
+
+    def __init__(self, numbers: Mapping[str, dict[str, int]], own: Functions) -> None:
+        self._numbers = list(numbers.values())
+        self._functions = [templates.function_named(name, own) for name in numbers]
+        self._rows: dict[str, bytes] = {}
+
+    def learned(self, words: list[str]) -> np.ndarray:
+        """Returns `[words, functions]`, and gives each value that is new a number."""
+        table, words = self._blank(words), list(map(_composed, words))
+        for column, function, known in zip(table.T, self._functions, self._numbers, strict=True):
+            more = collections.defaultdict(
+                itertools.count(FIRST_VALUE + len(known)).__next__, known
+            )
+            column[:] = np.fromiter(map(more.__getitem__, function(words)), np.int32, len(words))
+            known.update(more)
+        return table
+
+    def known(self, words: list[str]) -> np.ndarray:
+        """Returns `[words, functions]`, with `UNKNOWN` for each value that is new."""
+        if len(self._rows) > _REMEMBERED:
+            self._rows = {}  # Not cleared, since another thread may be reading it.
+        rows = self._rows
+        if new := list(itertools.filterfalse(rows.__contains__, words)):
+            table, composed = self._blank(new), list(map(_composed, new))
+            for column, function, known in zip(
+                table.T, self._functions, self._numbers, strict=True
+            ):
+                column[:] = list(map(known.get, function(composed), itertools.repeat(UNKNOWN)))
+            rows.update(zip(new, map(np.ndarray.tobytes, table), strict=True))
+        numbers = np.frombuffer(b"".join(map(rows.__getitem__, words)), np.int32)
+        return numbers.reshape(len(words), len(self._functions))
+
+    def _blank(self, words: list[str]) -> np.ndarray:
+        return np.empty((len(words), len(self._functions)), np.int32)

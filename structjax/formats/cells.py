@@ -1,0 +1,71 @@
+"""Finds and numbers the cells of a text without making a string of each, which is far slower."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from structjax import shapes
+from structjax.data.key_index import numbered
+from structjax.data.token_columns import Column
+
+LINE_FEED = ord("\n")
+
+_KEY = 8  # Bytes.
+# By a cell's length, ones in place of the bytes that follow it. UTF-8 never has a byte of ones.
+_FILLERS = np.array([2**64 - 256**size for size in range(_KEY + 1)], np.uint64)
+
+
+class Grid(NamedTuple):
+    """Where the cells of some lines are. Each line ends in a line feed."""
+
+    text: bytes
+    breaks: np.ndarray  # [cells + 1]: -1, then the place of the byte after each cell.
+    firsts: np.ndarray  # [lines + 1]: each line's first cell.
+    is_token: np.ndarray  # [lines]: whether it holds anything.
+
+    @staticmethod
+    def of(text: bytes, separator: str) -> "Grid":
+        """Cuts lines of UTF-8 at a separator."""
+        codes = np.frombuffer(text, np.uint8)
+        ends = np.flatnonzero((codes == LINE_FEED) | (codes == ord(separator)))
+        breaks, firsts = (
+            np.append(-1, ends),
+            np.append(0, 1 + np.flatnonzero(codes[ends] == LINE_FEED)),
+        )
+        return Grid(text, breaks, firsts, np.diff(breaks[firsts]) > 1)
+
+    def bounds(self, lines: np.ndarray, columns: Sequence[int]) -> np.ndarray:
+        """Returns `[2, columns, lines]`: where those cells start, and where they stop."""
+        cells = self.firsts[lines] + np.array(columns)[:, None]
+        return np.stack([1 + self.breaks.take(cells), self.breaks[1:].take(cells)])
+
+    def row(self, line: int) -> list[str]:
+        """Returns one line's cells."""
+        breaks = self.breaks[self.firsts[line] : self.firsts[line + 1] + 1]
+        return _strings(self.text, 1 + breaks[:-1], breaks[1:])
+
+
+def column(text: bytes, starts: np.ndarray, stops: np.ndarray) -> Column:
+    """Returns the cells `text[start:stop]` of UTF-8. A cell holds no line feed.
+
+    >>> starts, stops = np.array([0, 3, 14, 17]), np.array([2, 13, 16, 27])
+    >>> words, numbers = column("to señoritas to señoritas!".encode(), starts, stops)
+    >>> words, numbers.tolist()
+    (['to', 'señoritas'], [0, 1, 0, 1])
+    """
+    # The bytes of a short cell are its key. A long one gets a number, after a byte of ones.
+    eights = np.ndarray(len(text) + 1, "<u8", text + bytes(_KEY), strides=(1,))
+    keys = eights[starts] | _FILLERS.take(stops - starts, mode="clip")
+    long = np.flatnonzero(stops - starts > _KEY)
+    _, numbers = Column.of(_strings(text, starts[long], stops[long]))
+    keys[long] = numbers.astype(np.uint64) << 8 | 0xFF
+    numbers, firsts = numbered(keys)
+    return Column(_strings(text, starts[firsts], stops[firsts]), numbers)
+
+
+def _strings(text: bytes, starts: np.ndarray, stops: np.ndarray) -> list[str]:
+    sizes = stops - starts + 1
+    codes = np.frombuffer(text, np.uint8).take(shapes.ranges(starts, sizes), mode="clip")
+    codes[sizes.cumsum() - 1] = LINE_FEED
+    return codes.tobytes().decode().split("\n")[:-1]
