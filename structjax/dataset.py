@@ -99,7 +99,7 @@ def pack(
     if not np.array_equal(origins, np.arange(len(lengths))):
         sites = shapes.sites_of(origins, lengths)
         x, y, lengths = x[sites], y[sites], lengths[origins]
-    firsts = _blocks(lengths)
+    firsts = shapes.runs(lengths, BLOCK)
     block_sizes = np.maximum.reduceat(sizes[origins], firsts[:-1])
     rows, examples, blocks = len(y) + int(block_sizes.max()) - 1, len(origins), len(block_sizes)
     if rounded:
@@ -136,15 +136,6 @@ def padded_sizes(lengths: np.ndarray) -> np.ndarray:
         sizes.add(np.quantile(short, 0.9, method="higher"))
     ladder = np.sort(np.minimum([*sizes], powers.max(initial=1)))
     return ladder[ladder.searchsorted(powers)]
-
-
-def _blocks(lengths: np.ndarray) -> np.ndarray:
-    """Returns the first example of each block, and the number of examples."""
-    ends = np.append(0, np.maximum(lengths, 1).cumsum())
-    firsts = [0]
-    while (first := firsts[-1]) < len(lengths):
-        firsts.append(max(first + 1, int(ends.searchsorted(ends[first] + BLOCK, "right")) - 1))
-    return np.array(firsts)
 
 
 def checked_lengths(lengths: Any, rows: int, *, one_site: bool) -> np.ndarray:

@@ -6,11 +6,10 @@ and XLA fails on a loop that holds anything it has no plain code for. So it is s
 `host_jit`, only on loops of known small operations, and is dropped if compilation fails.
 """
 
-import functools
 import math
 import warnings
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -18,7 +17,7 @@ from jax import lax
 from jax.extend import core
 from jaxtyping import Array, ArrayLike
 
-from structjax import xla
+from structjax import traces, xla
 
 try:
     from jax.experimental.xla_metadata import set_xla_metadata
@@ -26,7 +25,6 @@ except ImportError:
     set_xla_metadata = None  # type: ignore[assignment]
 
 _T = TypeVar("_T")
-_F = TypeVar("_F", bound=Callable[..., Any])
 
 # The most elements in an operation's arrays. Past them XLA turns to threads or to a library.
 _ELEMENTWISE, _REDUCED = 12288, 4095
@@ -58,18 +56,22 @@ _CONTROL = ("cond", "custom_vmap_call", "jit", "scan", "while")
 _fusing = jax.make_user_context(default_value=False)
 
 
-def host_jit(function: _F, **options: Any) -> _F:
-    """Returns `jax.jit(function, **options)` with its loops fused. For calls from the host only."""
-    compiled = jax.jit(function, **options)
+def host_jit(
+    function: Callable[..., Any], *, donate: tuple[int, ...] = (), **static: Any
+) -> Callable[..., Any]:
+    """Returns `jax.jit(function)` with its loops fused and its traces kept. For the host only."""
+    fused, plain = (
+        jax.jit(traces.kept(function, is_fused, **static), donate_argnums=donate)
+        for is_fused in (True, False)
+    )
     fusing = set_xla_metadata is not None
 
-    @functools.wraps(function)
     def call(*args: Any) -> Any:
         nonlocal fusing
         if fusing and jax.default_backend() == "cpu":
             try:
                 with _fusing(True):
-                    return compiled(*args)
+                    return fused(*args)
             except jax.errors.JaxRuntimeError as error:
                 if not str(error).startswith(("INTERNAL", "UNIMPLEMENTED")):
                     raise
@@ -77,9 +79,9 @@ def host_jit(function: _F, **options: Any) -> _F:
                     f"XLA could not fuse a loop, so this is slower: {error}", stacklevel=2
                 )
                 fusing = False
-        return compiled(*args)
+        return plain(*args)
 
-    return cast(_F, call)
+    return call
 
 
 def loop(count: Any, body: Callable[[Any, _T], _T], start: _T) -> _T:

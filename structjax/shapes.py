@@ -49,6 +49,20 @@ def cut(items: list[_Item], lengths: np.ndarray) -> list[list[_Item]]:
     return [items[start:stop] for start, stop in itertools.pairwise(ends)]
 
 
+def runs(lengths: np.ndarray, size: int) -> np.ndarray:
+    """Cuts examples into runs of up to `size` sites and examples, or of one longer example.
+
+    Returns the first example of each run, and then the number of examples.
+
+    >>> runs(np.array([2, 1, 5, 0, 3]), 4).tolist()
+    [0, 2, 3, 5]
+    """
+    ends, firsts = np.append(0, np.maximum(lengths, 1).cumsum()), [0]
+    while (first := firsts[-1]) < len(lengths):
+        firsts.append(max(first + 1, int(ends.searchsorted(ends[first] + size, "right")) - 1))
+    return np.array(firsts)
+
+
 def locate(site: int, lengths: np.ndarray) -> tuple[int, int]:
     """Returns which example a site belongs to, and its place in that example."""
     ends = np.cumsum(lengths)

@@ -9,6 +9,7 @@ import jax
 import numpy as np
 from jaxtyping import Array
 
+from structjax import traces
 from structjax.data.padding import PaddedBatch, padded_batches
 from structjax.parts import Parts
 from structjax.protocols import Ranked, Structure
@@ -85,6 +86,7 @@ def _nbest(structure: Ranked, batch: Parts, count: int) -> tuple[Array, Array]:
 
 
 @jax.jit
+@traces.kept
 @functools.partial(jax.vmap, in_axes=_AXES)
 def _marginals(structure: Ranked, potentials: Parts) -> Array:
     return structure.marginals(potentials)

@@ -54,7 +54,6 @@ class Visit(NamedTuple):
     memory: Memory | None
 
 
-@jax.jit
 def epoch_order(data: Dataset, key: PRNGKeyArray | None, epoch: Scalar | int) -> Order:
     """Returns a new random order for each epoch, or without a key the order of `data`."""
     blocks, examples = jnp.arange(len(data.block_sizes)), jnp.arange(len(data))

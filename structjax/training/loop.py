@@ -12,7 +12,7 @@ import numpy as np
 import tqdm
 from jax.sharding import Mesh
 
-from structjax import archive
+from structjax import archive, traces
 from structjax.dataset import Dataset
 from structjax.training import epoch, footprint, job
 from structjax.training.blocks import Order, epoch_order
@@ -26,6 +26,8 @@ from structjax.training.trainer import Trainer
 _BLOCKS_PER_CALL = 64  # Between calls, the bar moves and Ctrl-C is heard.
 _DIVERGING = 20
 _PROBED_SHARE, _PROBED_BLOCKS = 0.2, 64
+
+_epoch_order = jax.jit(traces.kept(epoch_order))
 
 
 class NotSeparableError(ValueError):
@@ -159,7 +161,7 @@ class _Loop:
     def next_epoch(self, progress: Progress, bar: tqdm.tqdm) -> tuple[Progress, Info]:
         seed, number, probed = self.schedule.seed, progress.epoch + 1, progress.probed
         key = None if seed is None else jax.random.key(seed)
-        order = epoch_order(self.data, key, number - 1)
+        order = _epoch_order(self.data, key, number - 1)
         firsts = np.asarray(self.data.firsts)
         blocks = np.asarray(order.blocks)[: np.count_nonzero(np.diff(firsts))]
         positions = range(len(blocks))

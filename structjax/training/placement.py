@@ -17,8 +17,8 @@ from structjax.weights import Weights
 
 Plan: TypeAlias = tuple[Dataset, Order]
 
-_learn = loops.host_jit(epoch.learn, donate_argnames="run")
-_measure = loops.host_jit(epoch.measure, donate_argnames="run")
+_learn = loops.host_jit(epoch.learn, donate=(1,))
+_measure = loops.host_jit(epoch.measure, donate=(1,))
 
 
 @pytree

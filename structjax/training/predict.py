@@ -4,7 +4,7 @@ The data go to the device in pieces of one shape, so that data of any size share
 """
 
 import dataclasses
-from collections.abc import Iterator
+import functools
 from typing import Any
 
 import jax
@@ -107,17 +107,17 @@ def best_outputs(
     """Returns the best output of each example, packed as the sites are."""
     lengths, width = potentials.lengths, potentials.sites.shape[1]
     sizes = padded_lengths(structure, lengths, _SHORT)
-    outputs = None
+    starts, outputs = lengths.cumsum() - lengths, None
     for size in sorted(set(sizes.tolist())) or [1]:
-        rows = _piece(width) + 2 * size
-        groups = list(_pieces(np.flatnonzero(sizes == size), lengths, rows - size))
-        pieces = (_padded(potentials, examples, rows) for examples in groups)
+        alike, rows = np.flatnonzero(sizes == size), _piece(width) + 2 * size
+        groups = np.split(alike, shapes.runs(lengths[alike], rows - size)[1:-1])
+        sites = [shapes.ranges(starts[examples], lengths[examples]) for examples in groups]
+        pieces = map(functools.partial(_padded, potentials, rows), groups, sites)
         found = each_piece(_best, structure, pieces, mesh, size=size)
-        for examples, best in zip(groups, map(np.asarray, found), strict=True):
-            sites = shapes.sites_of(examples, lengths)
+        for own, best in zip(sites, map(np.asarray, found), strict=True):
             if outputs is None:
                 outputs = np.empty((len(potentials.sites), *best.shape[1:]), best.dtype)
-            outputs[sites] = best[: len(sites)]
+            outputs[own] = best[: len(own)]
     assert outputs is not None
     return outputs
 
@@ -135,21 +135,18 @@ def _piece(width: int) -> int:
     return xla.block_size(min(max(_LEAST_ROWS, rows), _MOST_ROWS))
 
 
-def _pieces(examples: np.ndarray, lengths: np.ndarray, rows: int) -> Iterator[np.ndarray]:
-    """Cuts `examples` into at least one run, each with up to `rows` sites and examples."""
-    ends, first = np.append(0, np.maximum(lengths[examples], 1).cumsum()), 0
-    while True:
-        stop = int(ends.searchsorted(ends[first] + rows, "right")) - 1
-        yield examples[first:stop]
-        if (first := stop) == len(examples):
-            return
-
-
-def _padded(potentials: Potentials, examples: np.ndarray, rows: int) -> tuple[Any, ...]:
+def _padded(
+    potentials: Potentials, rows: int, examples: np.ndarray, sites: np.ndarray
+) -> tuple[Any, ...]:
     """Returns some examples as `_best` takes them."""
-    sites = potentials.sites[shapes.sites_of(examples, potentials.lengths)]
-    starts = shapes.padded(np.append(0, potentials.lengths[examples].cumsum()), rows + 1)
-    return shapes.padded(sites, rows), starts.astype(np.int32), potentials.shared, len(examples)
+    starts = np.zeros(rows + 1, np.int32)
+    starts[1 : 1 + len(examples)] = potentials.lengths[examples].cumsum()
+    return (
+        shapes.padded(potentials.sites.take(sites, axis=0), rows),
+        starts,
+        potentials.shared,
+        len(examples),
+    )
 
 
 def _best(

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Int, Scalar
 
-from structjax import checks
+from structjax import checks, traces
 from structjax.dataset import Dataset, checked_lengths, checked_weights, pack
 from structjax.features.inputs import Input, Rows, checked_matrix, example_rows
 from structjax.parts import Parts, changed
@@ -82,11 +82,7 @@ class Trainer:
 
     def memories(self, starts: Int[Array, " slots+1"], sites: int) -> Memories | None:
         """Returns the learner's memories of examples that it has not seen yet."""
-        layout = self.structure.layout
-        potentials = Parts(jnp.zeros((1, layout.width)), jnp.zeros(layout.shared), jnp.asarray(1))
-        like = jax.eval_shape(
-            lambda: self.learner.init(self.structure, self.structure.best(potentials))
-        )
+        like = _memory.eval_shape(self.structure, self.learner)
         return None if like is None else Memories.blank(like, starts, sites)
 
     @jax.jit
@@ -247,6 +243,15 @@ class Trainer:
         if y.shape != (len(rows := self._rows(x, length)),):
             raise ValueError(f"x has {len(rows)} rows, but y has shape {y.shape}")
         return rows, jnp.where(jnp.arange(len(y)) < length, y, -1), length
+
+
+@jax.jit
+@traces.kept
+def _memory(structure: Structure, learner: Learner) -> Memory | None:
+    """Returns a learner's first memory of an example of one site. Only its shape is needed."""
+    layout = structure.layout
+    potentials = Parts(jnp.zeros((1, layout.width)), jnp.zeros(layout.shared), jnp.asarray(1))
+    return learner.init(structure, structure.best(potentials))
 
 
 _best: Callable[[Structure, Parts], Array] = jax.jit(lambda structure, p: structure.best(p))

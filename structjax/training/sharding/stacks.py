@@ -79,7 +79,7 @@ def spread(
     # The check would ask every loop, users' included, to mark the zeros it starts from as varying.
     spec = PartitionSpec(AXIS)
     sharded = jax.shard_map(own, mesh=mesh, in_specs=spec, out_specs=spec, check_vma=False)
-    return loops.host_jit(sharded, donate_argnums=donate)
+    return loops.host_jit(lambda *stacks: sharded(*stacks), donate=donate)
 
 
 def each_piece(
@@ -106,7 +106,7 @@ def each_piece(
 
 @functools.cache
 def _alone(function: Callable[..., Array], **static: Any) -> Any:
-    return loops.host_jit(functools.partial(function, **static))
+    return loops.host_jit(function, **static)
 
 
 def broadcast(tree: _Tree, is_source: Scalar) -> _Tree:

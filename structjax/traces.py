@@ -1,0 +1,116 @@
+"""Keeps traced programs between processes, beside JAX's cache of compiled ones.
+
+JAX finds compiled code by its program, so each process would still trace that, which takes longer
+than a small job's work. A trace depends only on the library, on JAX and its settings, and on the
+arguments' types and shapes. Users' own code could change unseen, so no trace through it is kept.
+"""
+
+import contextlib
+import functools
+import hashlib
+import io
+import os
+import pathlib
+import pickle
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jaxlib.version
+
+from structjax import archive
+
+_VERSIONED = ("builtins", "functools", "jax", "jaxlib", "numpy", "structjax")
+
+
+def kept(function: Callable[..., Any], *context: Any, **static: Any) -> Callable[..., Any]:
+    """Returns the same function, for `jit` but no other transformation.
+
+    Args:
+      function: Takes and returns pytrees of arrays. No trace is kept of a closure.
+      *context: Whatever else its trace depends on.
+      **static: Its arguments that are no arrays.
+    """
+    name, bound = function.__qualname__, functools.partial(function, **static)
+    if "<" in name or not function.__module__.startswith("structjax."):
+        return bound
+
+    def call(*args: Any) -> Any:
+        leaves, tree = jax.tree.flatten(args)
+        types = [repr(jax.typeof(leaf)) for leaf in leaves]
+        if (path := _path(function.__module__, name, static, context, tree, types)) is None:
+            return bound(*args)
+        try:
+            program, results = _loaded(path.read_bytes())
+        except Exception:  # It is missing, or damaged in any of many ways.
+            saved = _traced(bound, tree, leaves)
+            with contextlib.suppress(OSError):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                with archive.replacing(path) as file:
+                    file.write(saved)
+            program, results = _loaded(saved)
+        return jax.tree.unflatten(results, program.call(*leaves))
+
+    call.__name__ = function.__name__  # For JAX's logs.
+    return call
+
+
+def _traced(function: Callable[..., Any], tree: Any, leaves: list[Any]) -> bytes:
+    trees = []
+
+    def flat(*leaves: Any) -> list[Any]:
+        results, result_tree = jax.tree.flatten(function(*jax.tree.unflatten(tree, leaves)))
+        trees.append(result_tree)
+        return results
+
+    program = jax.export.export(jax.jit(flat))(*map(jax.typeof, leaves))
+    content = pickle.dumps((program.serialize(), trees[0]))
+    return hashlib.sha256(content).digest() + content
+
+
+def _loaded(saved: bytes) -> tuple[jax.export.Exported, Any]:
+    digest, content = saved[:32], saved[32:]
+    if hashlib.sha256(content).digest() != digest:
+        raise ValueError("the trace is damaged")
+    # The folder holds machine code too, so it is trusted already.
+    program, results = pickle.loads(content)
+    return jax.export.deserialize(program), results
+
+
+def _path(*key: Any) -> pathlib.Path | None:
+    """Returns the file for a trace, or None if it is not to be kept."""
+    settings = jax.config.values
+    folder = settings["jax_enable_compilation_cache"] and settings["jax_compilation_cache_dir"]
+    # A program is for one kind of device, and only here is it sure which that will be.
+    on_cpu = jax.default_backend() == "cpu" and jax.sharding.get_abstract_mesh().empty
+    if not (folder and on_cpu) or settings["jax_disable_jit"] or "://" in os.fspath(folder):
+        return None
+    description = io.BytesIO()
+    try:
+        _Describer(description).dump((key, _source(), repr(sorted(settings.items()))))
+    except Exception:  # Users' objects fail to pickle in many ways.
+        return None
+    return pathlib.Path(folder, "structjax", hashlib.sha256(description.getvalue()).hexdigest())
+
+
+class _Describer(pickle.Pickler):
+    """Gives equal values the same bytes, and refuses code that `_source` does not cover."""
+
+    def __init__(self, file: io.BytesIO) -> None:
+        super().__init__(file)
+        self.fast = True  # Otherwise the bytes would tell which values are one object.
+
+    def reducer_override(self, value: Any) -> Any:
+        module = getattr(value, "__module__", None) or type(value).__module__
+        if module.partition(".")[0] not in _VERSIONED:
+            raise pickle.PicklingError(module)
+        return NotImplemented
+
+
+@functools.cache
+def _source() -> str:
+    """Returns a digest of the code that makes traces."""
+    digest = hashlib.sha256(f"{jax.__version__} {jaxlib.version.__version__}".encode())
+    for path in sorted(pathlib.Path(__file__).parent.rglob("*.py")):
+        digest.update(path.read_bytes())
+    return digest.hexdigest()
