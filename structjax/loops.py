@@ -48,8 +48,8 @@ _LIMITS = {
     ),
     **dict.fromkeys(["shift_right_logical", "xor"], _ELEMENTWISE),
     **dict.fromkeys(["dynamic_slice", "dynamic_update_slice", "gather"], _ELEMENTWISE),
-    **dict.fromkeys(["argmax", "argmin", "reduce_and", "reduce_or"], _ELEMENTWISE),
-    **dict.fromkeys(["reduce", "reduce_max", "reduce_min", "reduce_sum"], _REDUCED),
+    **dict.fromkeys(["argmax", "argmin", "reduce", "reduce_and", "reduce_or"], _ELEMENTWISE),
+    **dict.fromkeys(["reduce_max", "reduce_min", "reduce_sum"], _REDUCED),
 }
 _CONTROL = ("cond", "custom_vmap_call", "jit", "scan", "while")
 

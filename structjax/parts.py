@@ -3,6 +3,8 @@
 import dataclasses
 
 import jax.numpy as jnp
+import numpy as np
+from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, Scalar
 
 from structjax import loops, xla
@@ -61,7 +63,8 @@ class Parts:
 
 def changed(change: Float[Array, "sites width"]) -> Bool[Array, " sites"]:
     """Returns which sites have a row that is not all zero."""
-    return abs(change).sum(axis=1) != 0  # XLA would compare one number at a time.
+    # XLA would compare one number at a time, and would hand a plain sum to a library.
+    return lax.reduce(change, np.zeros((), change.dtype), lambda a, b: abs(a) + abs(b), (1,)) != 0
 
 
 def changed_sites(change: Float[Array, "sites width"]) -> tuple[Int[Array, " sites"], Scalar]:

@@ -1,12 +1,14 @@
 """Rounds sizes up, so that data of similar size reuse compiled code."""
 
 import itertools
+import math
 from typing import TypeVar
 
 import numpy as np
 
 _Item = TypeVar("_Item")
 _DOUBLINGS = 5
+_LARGE, _ALIGNMENT = 2**20, 64  # Bytes.
 
 
 def rounded(size: int, least: int = 256) -> int:
@@ -20,9 +22,18 @@ def rounded(size: int, least: int = 256) -> int:
     return max(least, -(-int(size) // step) * step)
 
 
+def zeros(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """Returns `np.zeros`. A large one is aligned, so that a CPU device takes it without a copy."""
+    size = math.prod(shape) * dtype.itemsize
+    if size < _LARGE or dtype.hasobject:
+        return np.zeros(shape, dtype)
+    memory = np.zeros(size + _ALIGNMENT, np.uint8)
+    return memory[-memory.ctypes.data % _ALIGNMENT :][:size].view(dtype).reshape(shape)
+
+
 def padded(array: np.ndarray, size: int, fill: int = 0) -> np.ndarray:
     """Returns `array` with rows of `fill` added to make `size`. Quicker than `np.pad`."""
-    result = np.zeros((size, *array.shape[1:]), array.dtype)
+    result = zeros((size, *array.shape[1:]), array.dtype)
     result[: len(array)] = array
     if fill:
         result[len(array) :] = fill

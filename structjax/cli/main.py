@@ -44,7 +44,7 @@ def _run_to_exit(arguments: argparse.Namespace) -> int:
     except Exception:
         traceback.print_exc()
         status = 1
-    if status:
+    if status or not processes.are_several():
         # At a normal exit JAX would take its time, and would wait for any other processes.
         _drop_output()
         sys.stderr.flush()

@@ -33,6 +33,7 @@ def start_jax() -> None:
     """Imports JAX, and keeps compiled code between runs unless the user has configured that."""
     import jax
 
+    jax.config.update("jax_traceback_in_locations_limit", 0)  # They slow compiling and loading.
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
         with contextlib.suppress(OSError):
             folder = platformdirs.user_cache_path("structjax") / "compiled"

@@ -64,7 +64,8 @@ class Tokens(Sequence[list[Any]]):
         if isinstance(index, slice):
             return list(map(self.__getitem__, range(len(self))[index]))
         sites = slice(self._stops[index] - self.lengths[index], self._stops[index])
-        cells = [[words[n] for n in own[sites].tolist()] for words, own in self.columns.values()]
+        columns = self.columns.values()
+        cells = [list(map(words.__getitem__, own[sites].tolist())) for words, own in columns]
         return cells[0] if len(cells) == 1 else list(zip(*cells, strict=True))
 
     def __iter__(self) -> Iterator[list[Any]]:

@@ -19,6 +19,7 @@ from structjax.pytrees import pytree, static
 _ENTRIES_PER_STEP = 20  # Gathers that one fused loop of `matmul` adds up.
 _ROWS_PER_STEP = 128  # Rows that it serves at a time.
 _PAIRWISE_ROWS, _PAIRWISE_ENTRIES = 256, 128  # Up to these, comparing entries beats sorting them.
+_ALIGNED_ROWS = 2048  # The same bound, for rows that are aligned.
 _SMALL_POOL = 2**18
 _TILE_ENTRIES = 2**17  # `dot_with` takes memory for the entries of a tile times its rows.
 
@@ -202,35 +203,54 @@ class SparseRows:
         return loops.loop(xla.batch_max(count), add_entry, matrix)
 
     def gram_times(
-        self, change: Float[Array, "rows width"], at: Float[Array, "rows any"]
+        self,
+        change: Float[Array, "rows width"],
+        at: Float[Array, "rows any"],
+        aligned: bool = False,
     ) -> Float[Array, "rows width"]:
-        """Returns `self @ self.T @ change`, at least in the rows where `at` is not all zero."""
-        if self.row_size > _PAIRWISE_ENTRIES:
+        """Returns `self @ self.T @ change`, at least in the rows where `at` is not all zero.
+
+        Rows that are known to be `aligned` take a tenth of the time. See `is_aligned`.
+        """
+        if self.row_size > _PAIRWISE_ENTRIES and not aligned:
             return self._merged_gram_times(change)
         (sources, num_sources), (targets, num_targets) = changed_sites(change), changed_sites(at)
 
         def add_source(i: Array, result: Array) -> Array:
             source = xla.take(sources, i)
-            features, values = self.take(source[None]).entries()
+            entries, row = self.take(source[None]).entries(), xla.take(change, source)
 
             def add_target(j: Array, result: Array) -> Array:
                 target = xla.take(targets, j)
-                others, other_values = self.take(target[None]).entries()
-                shared = jnp.where(features == others.T, values, 0)
-                parts = jnp.split(shared, [*range(xla.SHORT, len(shared), xla.SHORT)])
-                dot = xla.total(sum(part.sum(axis=0) for part in parts) * other_values.T)
-                return xla.add_at(result, target, dot * xla.take(change, source))
+                dot = _dot(*entries, *self.take(target[None]).entries(), aligned)
+                return xla.add_at(result, target, dot * row)
 
             return loops.loop(num_targets, add_target, result)
 
         def pairwise() -> Array:
             return loops.loop(num_sources, add_source, jnp.zeros_like(change))
 
-        if len(self) <= _PAIRWISE_ROWS:
+        if len(self) <= (_ALIGNED_ROWS if aligned else _PAIRWISE_ROWS):
             return pairwise()
         # Two trees differ at a few of their many spans.
-        is_few = num_sources <= 4 * len(self) // jnp.maximum(num_targets, 1)
+        is_few = num_sources <= (64 if aligned else 4) * len(self) // jnp.maximum(num_targets, 1)
         return lax.cond(is_few, pairwise, lambda: self._merged_gram_times(change))
+
+    def is_aligned(self) -> bool:
+        """Returns, on the host, whether each feature has the same place in all rows that have it.
+
+        This is so for templates, which each give a row one feature from a range of their own.
+        """
+        counts, starts = np.asarray(self.counts), np.asarray(self.starts)
+        size, used = int(counts[0]), np.count_nonzero(counts)
+        if (
+            not size
+            or (counts[:used] != size).any()
+            or (starts[:used] != size * np.arange(used)).any()
+        ):
+            return False
+        table = np.asarray(self.features)[: used * size].reshape(used, size)
+        return bool((table.max(axis=0)[:-1] < table.min(axis=0)[1:]).all())
 
     def _merged_gram_times(self, change: Array) -> Array:
         """Takes time that follows the entries rather than their square, but has to sort them."""
@@ -277,6 +297,17 @@ class SparseRows:
         batch, pool = self.values.shape
         moved = dataclasses.replace(self, starts=self.starts + pool * jnp.arange(batch)[:, None])
         return jax.tree.map(jnp.ravel, moved)
+
+
+def _dot(
+    features: Array, values: Array, others: Array, other_values: Array, aligned: bool
+) -> Array:
+    """Returns the dot product of two rows, given their entries as `[size, 1]`."""
+    if aligned:
+        return xla.total(jnp.where(features == others, values * other_values, 0))
+    shared = jnp.where(features == others.T, values, 0)
+    parts = jnp.split(shared, [*range(xla.SHORT, len(shared), xla.SHORT)])
+    return xla.total(sum(part.sum(axis=0) for part in parts) * other_values.T)
 
 
 def _rounded_row_size(size: int) -> int:

@@ -43,20 +43,28 @@ class Learned:
     ahead: tuple[np.ndarray, np.ndarray] | None = None
 
     @staticmethod
-    def of(trainer: Trainer, state: State) -> "Learned":
-        """Copies a state to the host."""
-        support, seen, count = getattr(state.scores, "support", None), int(state.seen), None
+    def of(trainer: Trainer, state: State, rows: np.ndarray | None = None) -> "Learned":
+        """Copies a state to the host. If features were renumbered, `rows` has their numbers."""
+        support, seen = getattr(state.scores, "support", None), int(state.seen)
         weights = (support or state.scores).weights  # type: ignore[union-attr]
         if support is not None:
-            support = support.inputs.to_host(count := int(support.count))
-        sites, shared = (
-            jax.tree.map(lambda a: np.asarray(a)[:count], weights),
-            jax.device_get(state.shared),
-        )
+            rows, support = (
+                np.arange(int(support.count)),
+                support.inputs.to_host(int(support.count)),
+            )
+
+        def copied(array: jax.Array, rows: np.ndarray | None) -> np.ndarray:
+            return np.array(array) if rows is None else np.asarray(array).take(rows, axis=0)
+
+        pairs = (weights, rows), (state.shared, None)
+        sites, shared = means = [copied(own.current, at) for own, at in pairs]
         if not trainer.average:
-            return Learned(sites.current, shared.current, support, seen)
-        ahead = sites.lag / max(seen, 1), shared.lag / max(seen, 1)
-        return Learned(sites.current - ahead[0], shared.current - ahead[1], support, seen, ahead)
+            return Learned(sites, shared, support, seen)
+        ahead = [copied(own.lag, at) for own, at in pairs]
+        for mean, lag in zip(means, ahead, strict=True):  # `Weights.averaged`, without copies.
+            lag /= max(seen, 1)
+            mean -= lag
+        return Learned(sites, shared, support, seen, (ahead[0], ahead[1]))
 
     def carried(self, carry: Carry, width: int, blocks: int) -> "Learned":
         """Returns the same model with new outputs, and each of `blocks` of features widened."""

@@ -20,7 +20,7 @@ from structjax.models.options import SVMS, Options, ignored
 from structjax.models.sequence_task import sequence_task, stray_tags
 from structjax.models.task import Notice, Sites, Task, main_score
 from structjax.models.tree_task import parsable, tree_task
-from structjax.training import loop
+from structjax.training import locality, loop
 from structjax.training.fit import INEXACT
 from structjax.training.sharding import meshes, placements
 from structjax.training.state import State
@@ -158,10 +158,15 @@ class Job:
             shuffle=options.shuffle,
             sample_weight=self.data.weights,
         )
+        numbers, is_sparse = None, not isinstance(x, np.ndarray)
         del x
+        # A checkpoint, or a model that goes on, has its weights in the features' own order.
+        if is_sparse and options.kernel == "linear" and not (continued or options.checkpoint):
+            with meshes.home(mesh):
+                packed, numbers = locality.renumbered(packed)
 
         def taken(state: State) -> Model:
-            return dataclasses.replace(model, learned=Learned.of(trainer, state))
+            return dataclasses.replace(model, learned=Learned.of(trainer, state, numbers))
 
         judge = _Dev(dev, task.sites(dev.inputs), self.reporter) if dev else None
         hooks = loop.Hooks(

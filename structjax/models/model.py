@@ -19,11 +19,13 @@ from structjax.models.recipe import Recipe
 from structjax.models.sequence_task import checked_tokens
 from structjax.models.task import Notice, Sites, Task
 from structjax.protocols import Ranked, Scores
+from structjax.scorers.linear import LinearScores
 from structjax.training import answers
 from structjax.training.compress import compress
 from structjax.training.predict import Potentials, best_outputs, site_potentials
 from structjax.training.sharding import meshes
 from structjax.training.trainer import Trainer
+from structjax.weights import Weights
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,6 +59,8 @@ class Model:
 
     @functools.cached_property
     def _scores(self) -> Scores:
+        if self.learned.support is None and not self.recipe.scaling.dense:
+            return LinearScores(Weights(*[self.learned.weights] * 2))  # type: ignore[arg-type]
         return self.learned.scores(self.trainer)
 
     def __reduce__(self) -> tuple[Any, ...]:

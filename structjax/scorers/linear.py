@@ -6,6 +6,7 @@ from jaxtyping import Array, Float, Scalar
 from structjax import loops
 from structjax.dataset import BLOCK, Block, Dataset
 from structjax.features.inputs import Rows, check_like
+from structjax.features.sparse import SparseRows
 from structjax.parts import Parts
 from structjax.pytrees import pytree
 from structjax.weights import Weights
@@ -68,6 +69,11 @@ class LinearScores:
 
 
 @pytree
+class Aligned:
+    """Marks a data set of which `SparseRows.is_aligned` holds."""
+
+
+@pytree
 class LinearSweep:
     """Explicit weights are already the fastest form, so blocks make no difference to them."""
 
@@ -87,7 +93,10 @@ class LinearSweep:
         self, data: Dataset, block: Block, start: Scalar, change: Parts, at: Array
     ) -> Float[Array, "sites width"]:
         """As `Scores.respond`, for the example whose first site is `start`."""
-        return self.scores.respond(data.inputs.window(start, block.size), change, at)
+        x = data.inputs.window(start, block.size)
+        if isinstance(data.prepared, Aligned) and isinstance(x, SparseRows):
+            return x.gram_times(change.sites, at, aligned=True)
+        return self.scores.respond(x, change, at)
 
     def add(self, data: Dataset, block: Block, start: Scalar, step: Weights) -> "LinearSweep":
         """Adds a step at that example."""
@@ -106,8 +115,11 @@ class LinearScorer:
         """Returns zero weights."""
         return LinearScores(Weights.zeros(x.num_features, sum(groups)))
 
-    def prepare(self, data: Dataset) -> None:
-        """Needs nothing."""
+    def prepare(self, data: Dataset) -> Aligned | None:
+        """Finds out whether the sites of an example can be compared quickly."""
+        rows = data.inputs
+        is_aligned = not data.one_site and isinstance(rows, SparseRows) and rows.is_aligned()
+        return Aligned() if is_aligned else None
 
 
 def linear_scorer() -> LinearScorer:

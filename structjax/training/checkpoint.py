@@ -26,7 +26,6 @@ import scipy.sparse
 from structjax import archive, shapes
 from structjax.dataset import Dataset
 from structjax.features.inputs import matrix_rows
-from structjax.parts import changed
 from structjax.scorers.budget import BudgetScores
 from structjax.scorers.linear import LinearSweep
 from structjax.scorers.support import SupportBuffer
@@ -127,7 +126,7 @@ class Checkpoint:
             x = job.matrix_arrays(support.inputs.to_host(count))
             return stored | {"weights": _rows(support.weights, slice(count)), "support": x}
         weights = jax.device_get(run.sweep.weights)
-        used = np.flatnonzero(changed(weights.current) | changed(weights.lag))
+        used = np.flatnonzero(weights.current.any(axis=1) | weights.lag.any(axis=1))
         return stored | {"weights": _rows(weights, used), "sites": self._sites[used]}
 
     def _restored(self, arrays: _Arrays, like: Snapshot) -> Snapshot:

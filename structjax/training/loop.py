@@ -1,5 +1,6 @@
 """The host's training loop, for all learners: progress, stopping, the best epoch, checkpoints."""
 
+import concurrent.futures
 import dataclasses
 import functools
 import sys
@@ -98,7 +99,8 @@ def run(
             if stop:
                 break
     kept = 1 + int(np.argmax(progress.scores)) if progress.scores else progress.epoch
-    return Outcome(loop.state(progress.best or loop.whole(progress.now)), kept, progress.probed)
+    state = loop.state(progress.best or loop.whole(progress.now))
+    return Outcome(state, kept, _awaited(progress.probed))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -173,7 +175,10 @@ class _Loop:
         if probing:
             origins = np.asarray(self.data.origins)
             later = np.concatenate([origins[firsts[b] : firsts[b + 1]] for b in blocks[-unseen:]])
-            probed = probing(self.state(self.whole(Snapshot(run, None))), later)
+            so_far = functools.partial(probing, self.state(self.whole(Snapshot(run, None))), later)
+            # An epoch leaves a core free. On a mesh, devices might wait for each other for ever.
+            probed = _in_background(so_far) if self.mesh is None else so_far()
+            del so_far
             run, more = self._learn(run, order, positions[-unseen:], number, bar)
             infos += more
         info = Info(*map(sum, zip(*infos, strict=True)))  # type: ignore[arg-type]
@@ -201,7 +206,7 @@ class _Loop:
                 progress = progress._replace(best=jax.tree.map(np.array, now))
             progress = progress._replace(scores=(*progress.scores, score))
         if self.checkpoint and meshes.leads(self.mesh):
-            self.checkpoint.save(progress._replace(now=now))
+            self.checkpoint.save(progress._replace(now=now, probed=_awaited(progress.probed)))
         answer = hooks.on_epoch and hooks.on_epoch(progress.epoch, self.state(now), info)
         return progress, _is_true(answer)
 
@@ -223,6 +228,17 @@ class _Loop:
                 bar.update(examples[some.start : some.stop].sum())
             run = placement.settled(run)
         return run, infos
+
+
+def _in_background(task: Callable[[], Any]) -> concurrent.futures.Future[Any]:
+    pool = concurrent.futures.ThreadPoolExecutor(1)
+    future = pool.submit(task)
+    pool.shutdown(wait=False)
+    return future
+
+
+def _awaited(value: Any) -> Any:
+    return value.result() if isinstance(value, concurrent.futures.Future) else value
 
 
 def _cut(positions: range, size: int) -> list[range]:
