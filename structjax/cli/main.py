@@ -30,7 +30,8 @@ _COMMANDS = {
 def main() -> None:
     """Runs the command that the arguments name."""
     logging.getLogger("jax").setLevel(logging.ERROR)  # absl would print its search for a TPU.
-    gc.set_threshold(100_000)  # Tokens and traces are many small objects, and none is garbage.
+    gc.set_threshold(1_000_000)  # Tokens and traces are many small objects, and none is garbage.
+    bytes(31 * 2**20)  # Once glibc has freed this, it keeps smaller arrays' memory for reuse.
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     for number in (signal.SIGINT, signal.SIGTERM):

@@ -4,7 +4,6 @@ import argparse
 import collections
 import concurrent.futures
 import contextlib
-import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -45,8 +44,6 @@ def start_jax() -> None:
 
 def overlapped(function: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_Result]:
     """Yields `map(function, items)` from a few threads, and reads only as far ahead as they are."""
-    items = iter(items)
-    yield from map(function, itertools.islice(items, 1))  # Alone, so that it compiles only once.
     with concurrent.futures.ThreadPoolExecutor(_THREADS) as pool:
         running: collections.deque[concurrent.futures.Future[_Result]] = collections.deque()
         for item in items:

@@ -14,7 +14,7 @@ _TOKENS_AT_ONCE = 4096  # Their arrays stay in the processor's cache.
 class Found(NamedTuple):
     """The features of some tokens, of which those of single terms are listed word by word.
 
-    A feature is its column, or -1 if the training sentences did not have it.
+    A feature is its column, or `num_features` if the training sentences did not have it.
     """
 
     plan: Plan
@@ -35,14 +35,17 @@ class Found(NamedTuple):
             cells = (self.words[:, some] * np.intp(len(singles)))[plan.single_places] + singles
             columns[some] = np.vstack([self.of_words.take(cells), self.joint[:, some]])[order].T
         pointers = _pointers(count, len(order))
-        if columns.min(initial=0) < 0:
-            known = columns >= 0
+        if columns.max(initial=0) == self.num_features:
+            known = columns < self.num_features
             columns, pointers[1:] = columns[known], known.sum(axis=1).cumsum()
         entries = np.ones(columns.size, np.float32), columns.ravel(), pointers
         return scipy.sparse.csr_array(entries, (count, self.num_features))
 
     def times(self, weights: np.ndarray) -> np.ndarray:
-        """Returns `matrix() @ weights`, adding up what a word says at each place only once."""
+        """Returns `matrix() @ weights`, adding up what a word says at each place only once.
+
+        The weights have one more row, of zeros, for the features that are unknown.
+        """
         (size, singles), places = self.of_words.shape, len(self.words)
         firsts = self.plan.single_places.searchsorted(np.arange(places))
         pointers = np.append(singles * np.arange(size)[:, None] + firsts, size * singles)
@@ -69,7 +72,10 @@ class FeatureIndex:
         of_template = np.split(features, np.bincount(owners, minlength=count).cumsum())
 
         sizes = plan.num_values[plan.single_readings]
-        self._starts, self._singles = sizes.cumsum() - sizes, np.full(sizes.sum(), -1, np.int32)
+        self._starts, self._singles = (
+            sizes.cumsum() - sizes,
+            np.full(sizes.sum(), self._size, np.int32),
+        )
         for start, template in zip(self._starts, plan.singles, strict=True):
             self._singles[start:][keys[of_template[template]]] = of_template[template]
 
@@ -77,7 +83,7 @@ class FeatureIndex:
         for pattern in plan.patterns:
             members = [of_template[template] for template in pattern.templates]
             index = KeyIndex(keys[np.concatenate(members)])
-            table = np.full((len(index) + 1, len(members)), -1, np.int32)
+            table = np.full((len(index) + 1, len(members)), self._size, np.int32)
             for column, own in zip(table.T, members, strict=True):
                 column[index.find(keys[own])] = own
             self._patterns.append((pattern, index, table))
@@ -101,6 +107,5 @@ def _pointers(rows: int, size: int) -> np.ndarray:
 def _sums(rows: np.ndarray, chosen: np.ndarray, pointers: np.ndarray | None = None) -> np.ndarray:
     """Returns the sum of the `rows` that each row of `chosen` names, or each run of pointers."""
     pointers = _pointers(*chosen.shape) if pointers is None else pointers
-    chosen = chosen.ravel()
-    entries = (chosen >= 0).astype(rows.dtype), np.maximum(chosen, 0), pointers
+    entries = np.ones(chosen.size, rows.dtype), chosen.ravel(), pointers
     return scipy.sparse.csr_array(entries, (len(pointers) - 1, len(rows))) @ rows

@@ -3,12 +3,13 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import scipy.sparse
 
+from structjax import shapes
 from structjax.data import templates as template_language
 from structjax.data.feature_index import FeatureIndex, Found
 from structjax.data.key_index import MIXER, by_frequency, counted, places
@@ -45,7 +46,7 @@ class TextFeatures:
 
         Features that the training sentences did not have are left out.
         """
-        found = find(self, sentences)
+        found = self._find(sentences)
         return found.matrix(), found.lengths
 
     def extended(self, sentences: Sentences) -> "TextFeatures":
@@ -72,6 +73,9 @@ class TextFeatures:
         """Pickles without the caches."""
         return type(self), (self.templates, self.functions, self.values, self.keys, self.owners)
 
+    def _find(self, sentences: Sentences) -> Found:
+        return self._index.find(self._plan.read(Tokens.of(sentences, self._plan.columns)))
+
     @functools.cached_property
     def _plan(self) -> Plan:
         return Plan(self.templates, self.functions, self.values)
@@ -87,10 +91,15 @@ def blank(templates: Sequence[str], functions: Functions | None = None) -> TextF
     return TextFeatures(tuple(templates), dict(functions or {}), {}, *nothing)
 
 
-def find(features: TextFeatures, sentences: Sentences) -> Found:
-    """Returns the features of each token."""
-    plan = features._plan
-    return features._index.find(plan.read(Tokens.of(sentences, plan.columns)))
+def multiplier(features: TextFeatures, weights: np.ndarray) -> Callable[[Sentences], np.ndarray]:
+    """Returns `sentences -> features.transform(sentences)[0] @ weights`, in a third of the time."""
+    # Most features never get a weight. Without them, the tables are nearer to fitting the cache.
+    used = np.flatnonzero(
+        abs(weights[: features.num_features]) @ np.ones(weights.shape[1], weights.dtype)
+    )
+    features = dataclasses.replace(features, keys=features.keys[used], owners=features.owners[used])
+    weights = shapes.padded(weights.take(used, axis=0), len(used) + 1)
+    return lambda sentences: features._find(sentences).times(weights)
 
 
 def learn(features: TextFeatures, sentences: Sentences) -> tuple[TextFeatures, Found]:

@@ -183,14 +183,14 @@ def _whole_sentences(source: Source) -> Iterator[tuple[int, str]]:
 
 def _cleaned(text: str, separator: str, *, at_start: bool) -> str:
     """Returns the lines with one separator between cells, and emptied if they hold no token."""
-    if "-DOCSTART-" in text or " = " in text:
+    if "-DOCSTART-" in text or ("#" in text and " = " in text):
         text = _NO_TOKEN.sub("", text)
     if separator == " ":
         text = text.replace("\t", " ")
-        if "  " in text:
-            text = re.sub("  +", " ", text)
-        text = text.replace(" \n", "\n").replace("\n ", "\n").removeprefix(" ")
-    elif text[0] == " " or any(pair in text for pair in (" \t", "\t ", " \n", "\n ", "\t\n")):
+        if _has_stray_space(text):
+            text = re.sub("  +", " ", text) if "  " in text else text
+            text = text.replace(" \n", "\n").replace("\n ", "\n").removeprefix(" ")
+    elif _has_stray_space(text):
         # A cell of only spaces is kept, since a space is a token where tokens are characters.
         text = "\n".join(
             "\t".join(cell.strip(" ") or cell for cell in line.rstrip(" \t").split("\t"))
@@ -199,3 +199,11 @@ def _cleaned(text: str, separator: str, *, at_start: bool) -> str:
     if at_start and HEADER.fullmatch(header := text.partition("\n")[0]):
         return text.removeprefix(header)
     return text
+
+
+def _has_stray_space(text: str) -> bool:
+    """Returns whether a space or tab is next to another, or at an end of its line."""
+    codes = np.frombuffer(b"\n" + text.encode(), np.uint8)  # `str` finds pairs far more slowly.
+    is_space, is_break = (codes == ord(" ")) | (codes == ord("\t")), codes == cells.LINE_FEED
+    is_blank = is_space | is_break
+    return bool((is_space[1:] & is_blank[:-1]).any() or (is_space[:-1] & is_break[1:]).any())

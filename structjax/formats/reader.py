@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 from structjax.data.examples import Examples, Expected, Predictions
 from structjax.formats.sources import Source
 
-BATCH_TOKENS = 65_536
+BATCH_TOKENS = 131_072
 BATCH_ROWS = 4_096
 ROW_TOKENS = BATCH_TOKENS // BATCH_ROWS  # The size of a table's row.
 

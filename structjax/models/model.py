@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, cast
 
 import numpy as np
@@ -63,6 +63,14 @@ class Model:
             return LinearScores(Weights(*[self.learned.weights] * 2))  # type: ignore[arg-type]
         return self.learned.scores(self.trainer)
 
+    @functools.cached_property
+    def _of_words(self) -> Callable[[Any], np.ndarray] | None:
+        """A linear tagger of words needs no matrix of features. Its scaling is one factor."""
+        features = getattr(self.task, "features", None)
+        if self.learned.support is None and isinstance(features, TextFeatures):
+            return text_features.multiplier(features, self.learned.weights)
+        return None
+
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickles without what is on the device."""
         return Model, tuple(getattr(self, field.name) for field in dataclasses.fields(self))
@@ -93,11 +101,10 @@ class Model:
     def _potentials(
         self, inputs: Any, sites: Sites | None, mesh: Mesh | None
     ) -> tuple[np.ndarray, np.ndarray]:
-        features = getattr(self.task, "features", None)
-        if sites is None and self.learned.support is None and isinstance(features, TextFeatures):
-            # Writing out each token's features would take three times as long as using them.
-            found = text_features.find(features, checked_tokens(inputs)[0])
-            return found.times(self.learned.weights) * self.recipe.scaling.factor, found.lengths
+        if sites is None and self._of_words is not None:
+            sentences, lengths = checked_tokens(inputs)
+            rows = self._of_words(sentences)
+            return np.multiply(rows, self.recipe.scaling.factor, out=rows), lengths
         sites = sites or self.task.sites(inputs)
         return self.potentials(self.recipe.matrix(sites), mesh), sites.lengths
 
