@@ -13,12 +13,14 @@ import os
 import pathlib
 import pickle
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import jaxlib.version
 
 from structjax import archive
+
+_Tree = TypeVar("_Tree")
 
 _VERSIONED = ("builtins", "functools", "jax", "jaxlib", "numpy", "structjax")
 
@@ -55,6 +57,21 @@ def kept(function: Callable[..., Any], *context: Any, **static: Any) -> Callable
     return call
 
 
+def committed(tree: _Tree) -> _Tree:
+    """Ties arrays to their device, as a kept function's results are, so that it compiles once."""
+    return jax.tree.map(lambda a: jax.device_put(a, a.sharding), tree) if _on_cpu() else tree
+
+
+def uncommitted(tree: _Tree) -> _Tree:
+    """Frees such results to move between devices again. They are not copied."""
+    return jax.device_put(jax.device_get(tree)) if _on_cpu() else tree
+
+
+def _on_cpu() -> bool:
+    """A program is for one kind of device, and only here is it sure which that will be."""
+    return jax.default_backend() == "cpu" and jax.sharding.get_abstract_mesh().empty
+
+
 def _traced(function: Callable[..., Any], tree: Any, leaves: list[Any]) -> bytes:
     trees = []
 
@@ -81,9 +98,7 @@ def _path(*key: Any) -> pathlib.Path | None:
     """Returns the file for a trace, or None if it is not to be kept."""
     settings = jax.config.values
     folder = settings["jax_enable_compilation_cache"] and settings["jax_compilation_cache_dir"]
-    # A program is for one kind of device, and only here is it sure which that will be.
-    on_cpu = jax.default_backend() == "cpu" and jax.sharding.get_abstract_mesh().empty
-    if not (folder and on_cpu) or settings["jax_disable_jit"] or "://" in os.fspath(folder):
+    if not (folder and _on_cpu()) or settings["jax_disable_jit"] or "://" in os.fspath(folder):
         return None
     description = io.BytesIO()
     try:

@@ -9,6 +9,7 @@ from structjax.data.key_index import KeyIndex
 from structjax.data.template_plan import Plan, Text
 
 _TOKENS_AT_ONCE = 4096  # Their arrays stay in the processor's cache.
+_FEW = 1024  # Rows that NumPy adds up in less time than SciPy takes to check its arguments.
 
 
 class Found(NamedTuple):
@@ -107,5 +108,7 @@ def _pointers(rows: int, size: int) -> np.ndarray:
 def _sums(rows: np.ndarray, chosen: np.ndarray, pointers: np.ndarray | None = None) -> np.ndarray:
     """Returns the sum of the `rows` that each row of `chosen` names, or each run of pointers."""
     pointers = _pointers(*chosen.shape) if pointers is None else pointers
+    if 0 < chosen.size <= _FEW:
+        return np.add.reduceat(rows.take(chosen.ravel(), axis=0), pointers[:-1])
     entries = np.ones(chosen.size, rows.dtype), chosen.ravel(), pointers
     return scipy.sparse.csr_array(entries, (len(pointers) - 1, len(rows))) @ rows

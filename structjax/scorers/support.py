@@ -8,6 +8,7 @@ import numpy as np
 import scipy.sparse
 from jaxtyping import Array, Bool, Int, Scalar
 
+from structjax import shapes
 from structjax.features.inputs import Rows, matrix_rows
 from structjax.parts import changed
 from structjax.pytrees import pytree
@@ -125,7 +126,7 @@ def joined(
 
     def join(*arrays: Array, fill: int = 0) -> Array:
         used = np.concatenate([np.asarray(a)[:n] for a, n in zip(arrays, counts, strict=True)])
-        return jnp.asarray(np.pad(used, ((0, capacity - count), (0, 0)), constant_values=fill))
+        return jax.device_put(shapes.padded(used, capacity, fill))
 
     inputs = [buffer.inputs.to_host(n) for buffer, n in zip(buffers, counts, strict=True)]
     stack = np.vstack if isinstance(inputs[0], np.ndarray) else scipy.sparse.vstack
@@ -134,5 +135,5 @@ def joined(
         inputs=matrix_rows(stack(inputs), blank=capacity - count, row_size=row_size),
         weights=jax.tree.map(join, *(buffer.weights for buffer in buffers)),
         owners=join(*(buffer.owners for buffer in buffers), fill=_NO_SLOT),
-        count=jnp.asarray(count, jnp.int32),
+        count=jax.device_put(np.int32(count)),
     )

@@ -154,6 +154,7 @@ class _Loop:
     def state(self, whole: Snapshot) -> State:
         with meshes.home(self.mesh):
             closed = epoch.finish(self.start, whole.run, self.data, whole.objective)
+            closed = closed if self.start.seen.committed else traces.uncommitted(closed)
             memories = closed.memories
             if memories is not None:
                 memories = memories.first(int(np.asarray(self.data.firsts)[-1]))
@@ -163,7 +164,7 @@ class _Loop:
     def next_epoch(self, progress: Progress, bar: tqdm.tqdm) -> tuple[Progress, Info]:
         seed, number, probed = self.schedule.seed, progress.epoch + 1, progress.probed
         key = None if seed is None else jax.random.key(seed)
-        order = _epoch_order(self.data, key, number - 1)
+        order = traces.uncommitted(_epoch_order(self.data, key, number - 1))
         firsts = np.asarray(self.data.firsts)
         blocks = np.asarray(order.blocks)[: np.count_nonzero(np.diff(firsts))]
         positions = range(len(blocks))

@@ -5,7 +5,7 @@ from typing import Any, Protocol, TypeAlias
 
 import jax
 
-from structjax import loops
+from structjax import loops, traces
 from structjax.dataset import Dataset
 from structjax.pytrees import pytree
 from structjax.training import epoch
@@ -83,11 +83,12 @@ class OneDevice:
 
     def placed(self, run: Run) -> Run:
         """Computes the potentials of a kernel model that comes without them."""
-        if not isinstance(run.sweep, SiteWeights):
-            return run
-        scores = self.start.scores.extended(self.start.scores.close(self.data, run.sweep))
-        sweep: Any = jax.jit(type(scores).open)(scores, self.data)
-        return dataclasses.replace(run, sweep=dataclasses.replace(sweep, weights=run.sweep.weights))
+        if isinstance(run.sweep, SiteWeights):
+            scores = self.start.scores.extended(self.start.scores.close(self.data, run.sweep))
+            sweep: Any = jax.jit(type(scores).open)(scores, self.data)
+            sweep = dataclasses.replace(sweep, weights=run.sweep.weights)
+            run = dataclasses.replace(run, sweep=sweep)
+        return traces.committed(run)
 
     def planned(self, order: Order, dropout: Dropout) -> Plan:
         """Returns an epoch's data and order."""
