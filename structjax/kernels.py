@@ -62,12 +62,12 @@ class RBF:
         """Raises if rounding would swamp distances, which come from norms and dot products."""
         if not checks.is_concrete(self.bandwidth):
             return
-        norms = np.asarray(x.squared_norms)
+        norms, bandwidth = np.asarray(x.squared_norms), float(self.bandwidth)
         typical = np.quantile(norms[norms > 0], 0.9) if norms.any() else 0  # Padding is zero.
-        if np.finfo(norms.dtype).eps * typical > 0.03 * float(self.bandwidth) ** 2:
+        if np.finfo(norms.dtype).eps * typical > 0.03 * bandwidth**2:
             raise ValueError(
                 f"x has rows of length {typical**0.5:.3g}, too long for {norms.dtype} under "
-                f"bandwidth={self.bandwidth:.3g}: centre and normalize its columns"
+                f"bandwidth={bandwidth:.3g}: centre and normalize its columns"
             )
 
 

@@ -6,6 +6,7 @@ and XLA fails on a loop that holds anything it has no plain code for. So it is s
 `host_jit`, only on loops of known small operations, and is dropped if compilation fails.
 """
 
+import functools
 import math
 import warnings
 from collections.abc import Callable
@@ -66,6 +67,7 @@ def host_jit(
     )
     fusing = set_xla_metadata is not None
 
+    @functools.wraps(function)
     def call(*args: Any) -> Any:
         nonlocal fusing
         if fusing and jax.default_backend() == "cpu":

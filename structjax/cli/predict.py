@@ -35,7 +35,9 @@ def run(arguments: argparse.Namespace) -> None:
 
     with _opened(arguments.output) as output:
         for text in shared.overlapped(written, batches):
-            output.write(text)
+            rest = memoryview(text)
+            while rest:  # Under `python -u`, a write may take only a part and say nothing.
+                rest = rest[output.write(rest) :]
 
 
 def _predictions(scored: Scored, count: int, confidence: bool) -> Predictions:

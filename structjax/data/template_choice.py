@@ -19,7 +19,9 @@ def chosen_templates(
     sentences: Sequence[Sequence[Any]], tags: Sequence[Sequence[Hashable]], window: int | None
 ) -> tuple[list[str], int]:
     """Returns templates for words or for single characters, and their window."""
-    sample, gold = (list(itertools.islice(itertools.chain(*s), _SAMPLE)) for s in (sentences, tags))
+    sample, gold = (
+        list(itertools.islice(itertools.chain.from_iterable(s), _SAMPLE)) for s in (sentences, tags)
+    )
     rows = (token if isinstance(token, tuple) else (token,) for token in sample)
     words, *others = (list(map(str, column)) for column in zip(*rows, strict=False))
     if sum(len(word) == 1 for word in words) >= 0.8 * len(words):

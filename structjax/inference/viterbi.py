@@ -151,6 +151,8 @@ def _problem(
         fixed = jnp.where(counts, _shaped("fixed", fixed, (sites,)), -1)
         fixed = checks.within("fixed", fixed, -1, tags - 1)[:, None]
         emissions = jnp.where((fixed < 0) | (fixed == jnp.arange(tags)), emissions, -jnp.inf)
+    # Under `jit` nothing can be refused, and a search might pass over a single NaN.
+    moves = jnp.where(jnp.isnan(emissions).any() | jnp.isnan(moves).any(), jnp.nan, moves)
     order = jnp.arange(sites) if mask is None else jnp.argsort(~counts)
     return _Problem(emissions[order], moves, counts.sum(), order)
 

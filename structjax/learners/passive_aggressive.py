@@ -5,9 +5,10 @@ Each adds `tau D` to the model, where `D = Phi(x, gold) - Phi(x, rival)`. Morita
 """
 
 import jax.numpy as jnp
+from jax import lax
 from jaxtyping import Array, ArrayLike, Scalar
 
-from structjax import checks
+from structjax import checks, xla
 from structjax.learners.rivals import RIVALS, find_rival, violation
 from structjax.parts import Parts
 from structjax.protocols import Respond, Structure
@@ -41,11 +42,20 @@ class PassiveAggressive:
     ) -> tuple[Parts, Scalar, None]:
         """Returns the statistics to add to the model, and the hinge loss."""
         rival = find_rival(structure, potentials, gold, self.rival)
-        loss, difference = violation(structure, potentials, gold, rival)
-        squared_norm = respond(difference, difference.sites).dot(difference)
-        # A kernel that overflows would otherwise make every step zero without a sign of it.
-        reported = jnp.where(jnp.isfinite(squared_norm), jnp.maximum(loss, 0), jnp.nan)
-        return difference * self.step_size(loss, squared_norm), reported, None
+
+        def away() -> tuple[Parts, Scalar]:
+            loss, difference = violation(structure, potentials, gold, rival)
+            squared_norm = respond(difference, difference.sites).dot(difference)
+            # A kernel that overflows would otherwise make every step zero without a sign of it.
+            reported = jnp.where(jnp.isfinite(squared_norm), jnp.maximum(loss, 0), jnp.nan)
+            return difference * self.step_size(loss, squared_norm), reported
+
+        def passive() -> tuple[Parts, Scalar]:
+            """What `away` returns if the rival is the gold output, in less time."""
+            sites, shared = map(jnp.zeros_like, (potentials.sites, potentials.shared))
+            return Parts(sites, shared, potentials.length), jnp.zeros(())
+
+        return *lax.cond(xla.batch_max((rival != gold).any()), away, passive), None
 
 
 def pa(*, rival: str = "max_loss") -> PassiveAggressive:

@@ -92,8 +92,8 @@ def _packed(value: Any, name: str, arrays: dict[str, np.ndarray]) -> Any:
         return _packed(item, f"{name}.{key}", arrays)
 
     if isinstance(value, np.ndarray):
-        if value.ndim == 2 and np.count_nonzero(value) < value.size / 3:
-            places = np.flatnonzero(value)
+        if value.ndim == 2 and np.count_nonzero(is_set := value != 0) < value.size / 3:
+            places = np.flatnonzero(is_set)
             small = places.astype(np.min_scalar_type(value.size))
             return {"mostly_zero": part("entries", (value.shape, small, value.take(places)))}
         arrays[name] = value

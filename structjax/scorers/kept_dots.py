@@ -6,11 +6,10 @@ The same hard examples change in epoch after epoch, so their products are worth 
 from collections.abc import Callable
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Shaped
 
-from structjax import xla
+from structjax import shapes
 from structjax.dataset import BLOCK, Dataset
 from structjax.features.inputs import HostMatrix
 
@@ -22,23 +21,21 @@ def kept_dots(data: Dataset, megabytes: int) -> Shaped[Array, "kept sites block"
     sites, blocks = len(data.inputs), len(data.block_sizes)
     values = np.asarray(data.inputs.values)
     # Counts and indicators have whole products, which their largest squared norm bounds.
-    whole = np.max(data.inputs.squared_norms) < 2**15 and np.array_equal(values, values.round())
+    whole = np.asarray(data.inputs.squared_norms).max() < 2**15 and np.array_equal(
+        values, values.round()
+    )
     dtype = np.dtype(np.int16) if whole else values.dtype
     count = min(blocks, megabytes * 2**20 // (sites * BLOCK * dtype.itemsize))
     if count < blocks / 8 or data.sizes[0] > BLOCK:  # Too few to repay their memory.
-        return jnp.zeros((0, sites, BLOCK), dtype)
+        return jax.device_put(np.zeros((0, sites, BLOCK), dtype))
     firsts, starts = np.asarray(data.firsts), np.asarray(data.starts)
     used = starts[firsts[:-1][np.diff(firsts) > 0]][:count]  # Padding has no products.
     dots = _multiplier(data.inputs.to_host(sites))
-    kept = jnp.zeros((count, sites, BLOCK), dtype)
-    for number, start in enumerate(used):
+    kept = shapes.zeros((count, sites, BLOCK), dtype)
+    for block, start in zip(kept, used, strict=False):
         with np.errstate(over="ignore", invalid="ignore"):  # `fit` reports overflow.
-            block = dots(np.minimum(start + np.arange(BLOCK), sites - 1)).astype(dtype)
-        kept = _put(kept, number, block)
-    return kept
-
-
-_put = jax.jit(xla.put, donate_argnums=0)
+            block[:] = dots(np.minimum(start + np.arange(BLOCK), sites - 1))
+    return jax.device_put(kept)
 
 
 def _multiplier(x: HostMatrix) -> Callable[[np.ndarray], np.ndarray]:

@@ -20,12 +20,13 @@ def renumbered(data: Dataset) -> tuple[Dataset, np.ndarray]:
     """Returns the data with features in the order of their last use, and each one's new number."""
     rows = data.inputs
     assert isinstance(rows, SparseRows)
-    old, last = np.asarray(rows.features), np.zeros(rows.num_features, np.int64)
+    old, last = np.asarray(rows.features), np.zeros(rows.num_features, np.int32)
     pieces = [slice(first, first + _AT_ONCE) for first in range(0, len(old), _AT_ONCE)]
     for piece in pieces:
-        last[old[piece]] = np.arange(*piece.indices(len(old)))
-    numbers = np.empty(rows.num_features, np.int32)
-    numbers[last.argsort()] = np.arange(rows.num_features)
+        last[old[piece]] = np.arange(*piece.indices(len(old)), dtype=np.int32)
+    # Sorting the pairs as single numbers takes a fifth of the time of `argsort`.
+    features, numbers = np.arange(rows.num_features), np.empty(rows.num_features, np.int32)
+    numbers[np.sort(last.astype(np.int64) << 32 | features) & 2**32 - 1] = features
     new = shapes.zeros(old.shape, old.dtype)
     for piece in pieces:
         numbers.take(old[piece], out=new[piece], mode="clip")

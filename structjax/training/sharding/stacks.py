@@ -79,7 +79,7 @@ def spread(
     # The check would ask every loop, users' included, to mark the zeros it starts from as varying.
     spec = PartitionSpec(AXIS)
     sharded = jax.shard_map(own, mesh=mesh, in_specs=spec, out_specs=spec, check_vma=False)
-    return loops.host_jit(lambda *stacks: sharded(*stacks), donate=donate)
+    return loops.host_jit(lambda *stacks: sharded(*stacks), donate=donate)  # A closure is not kept.
 
 
 def each_piece(
