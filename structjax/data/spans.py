@@ -5,7 +5,12 @@ import functools
 import itertools
 import re
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from structjax.data.key_index import numbered
+from structjax.data.token_columns import Column
 
 OUTSIDE = "O"
 
@@ -41,6 +46,10 @@ class Scheme:
             tags[start:end] = (self.tag(prefix, label) for prefix in prefixes)
             before = end, label
         return tags
+
+    def middle(self, run: Sequence[object]) -> str:
+        """Returns its tag for the middle one of three tokens, given their tags in any scheme."""
+        return self.write(read_spans(run), 3)[1]
 
     def tag(self, prefix: str, label: str) -> str:
         """Returns one tag."""
@@ -84,6 +93,30 @@ def marks_spans(tags: Iterable[object]) -> bool:
     return fits and (any(label for _, label in inside) or {"B", "I"} <= prefixes)
 
 
+def contexts(sequences: Sequence[Sequence[Any]], reach: int) -> tuple[list[list[Any]], np.ndarray]:
+    """Returns the distinct runs of tags within `reach` of a token, and which one each token has.
+
+    A token's tag in any scheme follows from its own and its two neighbours' in any other. So a
+    corpus needs only its few distinct runs of three converted.
+
+    >>> runs, which = contexts([["B", "I"], ["B", "I"]], reach=1)
+    >>> runs, which.tolist()
+    ([['O', 'B', 'I'], ['B', 'I', 'O']], [0, 1, 0, 1])
+    """
+    margin: list[Any] = [OUTSIDE] * reach
+    line, lengths = [*margin], np.array([*map(len, sequences)], int)
+    for sequence in sequences:
+        line.extend(sequence)
+        line.extend(margin)
+    tags, numbers = Column.of(line)
+    places = np.arange(lengths.sum()) + (reach * np.arange(len(lengths))).repeat(lengths)
+    keys = np.zeros(len(places), np.int64)
+    for offset in range(2 * reach + 1):
+        keys = keys * len(tags) + numbers[offset:].take(places)
+    which, firsts = numbered(keys.view(np.uint64))
+    return [line[first : first + 2 * reach + 1] for first in places[firsts].tolist()], which
+
+
 def detect_scheme(sequences: Sequence[Sequence[object]]) -> Scheme | None:
     """Returns the scheme that the tags are written in, or None if there is none."""
     tags = set(itertools.chain.from_iterable(sequences))
@@ -91,24 +124,19 @@ def detect_scheme(sequences: Sequence[Sequence[object]]) -> Scheme | None:
     separators = {str(tag)[1:2] for tag in tags} - {""}
     if not marks_spans(tags) or len(separators) > 1:
         return None
-    separator = min(separators, default="-")
+    runs, which = contexts(sequences, reach=1)
+    counts = np.bincount(which)
+
+    def fit(name: str) -> int:
+        """Returns how many tokens in spans have the tag that this scheme would give them."""
+        scheme = Scheme(name, min(separators, default="-"))
+        return counts @ [OUTSIDE != run[1] == scheme.middle(run) for run in runs]
+
     if prefixes <= {"B", "I"}:
-        # Real files stray from their scheme. Where IOB1 and IOB2 differ, most spans decide.
-        votes = sum(
-            1 if split_tag(sequence[span.start])[0] == "B" else -1
-            for sequence in sequences
-            for before, span in itertools.pairwise([Span(-1, -1, ""), *read_spans(sequence)])
-            if (before.end, before.label) != (span.start, span.label)
-        )
-        return Scheme("IOB2" if votes >= 0 else "IOB1", separator)
-    scheme = Scheme("IOBES" if prefixes <= set("BIES") else "BILOU", separator)
-    # Other schemes, such as IOE2, use some of the same letters in another way.
-    kept = [
-        tag == written
-        for sequence in sequences
-        for tag, written in zip(
-            sequence, scheme.write(read_spans(sequence), len(sequence)), strict=True
-        )
-        if tag != OUTSIDE
-    ]
-    return scheme if sum(kept) >= 0.95 * len(kept) else None
+        name = max("IOB2", "IOB1", key=fit)  # Real files stray from their scheme, so most decide.
+    else:
+        # Other schemes, such as IOE2, use some of the same letters in another way.
+        name = "IOBES" if prefixes <= set("BIES") else "BILOU"
+        if fit(name) < 0.95 * (counts @ [run[1] != OUTSIDE for run in runs]):
+            return None
+    return Scheme(name, min(separators, default="-"))

@@ -10,9 +10,7 @@ import numpy as np
 
 from structjax import shapes
 from structjax.data import spans
-from structjax.data.key_index import numbered
 from structjax.data.sequences import checked_sequences
-from structjax.data.token_columns import Column
 
 # Tags that mark where a span ends let the model use the evidence for that. See docs/chains.md.
 _WITH_ENDS, _WITHOUT_ENDS = spans.Scheme("IOBES"), spans.Scheme("IOB2")
@@ -69,12 +67,12 @@ class TagSet:
         """
         sequences = checked_sequences(sequences, "tags", lengths)
         numbers = {tag: number for number, tag in enumerate(self.tags)}
-        contexts, which = _contexts(sequences, reach=self.scheme is not None)
+        contexts, which = spans.contexts(sequences, reach=self.scheme is not None)
         encoded = []
         for context in contexts:
             given = tag = context[len(context) // 2]
             if self.scheme is not None:
-                tag = self.learned_as.write(spans.read_spans(context), len(context))[1]
+                tag = self.learned_as.middle(context)
             if tag not in numbers or (tag == spans.OUTSIDE != given):
                 index = next(i for i, sequence in enumerate(sequences) if given in list(sequence))
                 raise ValueError(f"sequence {index} has the tag {given!r}, which is not in the set")
@@ -185,25 +183,6 @@ def tag_set(
     if found is None:
         return TagSet(seen, None)
     return _span_tags(seen, found, _WITH_ENDS if ends else _WITHOUT_ENDS)
-
-
-def _contexts(sequences: Sequence[Sequence[Any]], reach: int) -> tuple[list[list[Any]], np.ndarray]:
-    """Returns the distinct runs of tags within `reach` of a token, and which each token has.
-
-    A token's tag in another scheme depends only on its own and its two neighbours'.
-    """
-    margin = [spans.OUTSIDE] * reach
-    line: list[Any] = [*margin]
-    for sequence in sequences:
-        line += [*sequence, *margin]
-    tags, numbers = Column.of(line)
-    lengths = np.array([*map(len, sequences)], int)
-    places = np.arange(lengths.sum()) + (reach * np.arange(len(lengths))).repeat(lengths)
-    keys = np.zeros(len(places), np.uint64)
-    for offset in range(2 * reach + 1):
-        keys = keys * np.uint64(len(tags)) + numbers[places + offset].astype(np.uint64)
-    which, firsts = numbered(keys)
-    return [line[first : first + 2 * reach + 1] for first in places[firsts].tolist()], which
 
 
 def _span_tags(seen: Sequence[Hashable], found: spans.Scheme, learned_as: spans.Scheme) -> TagSet:

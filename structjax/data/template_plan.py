@@ -74,8 +74,7 @@ class Plan:
             for number, own in enumerate(parsed)
             if len(own) == 1
         )
-        places = list(dict.fromkeys(place for place, _, _ in singles))
-        self._places = np.array(places, int).reshape(-1, 2)
+        places = self._places = list(dict.fromkeys(place for place, _, _ in singles))
         self.single_places = np.array([places.index(place) for place, _, _ in singles], int)
         self.single_readings = np.array([reading for _, reading, _ in singles], int)
         self.singles = np.array([number for _, _, number in singles], int)
@@ -111,8 +110,13 @@ class Plan:
 
     def words(self, text: Text) -> np.ndarray:
         """Returns `[places, tokens]`: the row of the table at each single template's place."""
-        starts = self._places[:, 0] * text.line.shape[1] + self._places[:, 1]
-        return text.line.take(starts[:, None] + text.tokens)
+        rows, earliest = (
+            np.empty((len(self._places), len(text.tokens)), np.int32),
+            text.tokens - self._before,
+        )
+        for own, (column, offset) in zip(rows, self._places, strict=True):
+            text.line[column, self._before + offset :].take(earliest, out=own, mode="clip")
+        return rows
 
     def keys(self, text: Text, pattern: Pattern) -> np.ndarray:
         """Returns a pattern's values from each position on, as digits in base `MIXER`."""

@@ -86,9 +86,11 @@ def run(
     """Trains on `data` from `placements.pack`, from `start` or from zero."""
     footprint.check_fits(trainer, data, mesh, extra_copies=hooks.score is not None)
     with meshes.home(mesh):
+        orders = functools.lru_cache(1)(functools.partial(_order, data, schedule.seed))
+        orders(1)  # Later it would wait for the weights, which are cleared while the epoch loads.
         start = start or trainer.init_from_rows(data.inputs, 0)
         placement = placements.placement(trainer, data, start, mesh)
-        loop = _Loop(trainer, data, start, schedule, hooks, placement, mesh)
+        loop = _Loop(trainer, data, start, schedule, hooks, placement, mesh, orders)
         progress = loop.begin()
     size = int(np.asarray(data.firsts)[-1])
     with _progress_bar(progress.epoch * size, schedule.epochs * size, hooks.progress) as bar:
@@ -114,6 +116,7 @@ class _Loop:
     hooks: Hooks
     placement: Placement
     mesh: Mesh | None
+    orders: Callable[[int], Order]  # Of an epoch, given its number from 1.
 
     @functools.cached_property
     def description(self) -> job.Job:
@@ -162,10 +165,8 @@ class _Loop:
         return dataclasses.replace(closed, scores=scores, memories=memories)
 
     def next_epoch(self, progress: Progress, bar: tqdm.tqdm) -> tuple[Progress, Info]:
-        seed, number, probed = self.schedule.seed, progress.epoch + 1, progress.probed
-        key = None if seed is None else jax.random.key(seed)
-        order = traces.uncommitted(_epoch_order(self.data, key, number - 1))
-        firsts = np.asarray(self.data.firsts)
+        number, probed = progress.epoch + 1, progress.probed
+        order, firsts = self.orders(number), np.asarray(self.data.firsts)
         blocks = np.asarray(order.blocks)[: np.count_nonzero(np.diff(firsts))]
         positions = range(len(blocks))
         probing = self.hooks.probe if number == 1 and len(blocks) > 1 else None
@@ -231,9 +232,20 @@ class _Loop:
         return run, infos
 
 
+def _order(data: Dataset, seed: int | None, number: int) -> Order:
+    key = None if seed is None else jax.random.key(seed)
+    return traces.uncommitted(_epoch_order(data, key, number - 1))
+
+
 def _in_background(task: Callable[[], Any]) -> concurrent.futures.Future[Any]:
+    x64, device = jax.config.values["jax_enable_x64"], jax.config.values["jax_default_device"]
+
+    def as_here() -> Any:
+        with jax.enable_x64(x64), jax.default_device(device):  # Each thread has its own.
+            return task()
+
     pool = concurrent.futures.ThreadPoolExecutor(1)
-    future = pool.submit(task)
+    future = pool.submit(as_here)
     pool.shutdown(wait=False)
     return future
 
