@@ -10,6 +10,7 @@ import pathlib
 import re
 import tempfile
 import time
+from collections.abc import Iterable
 
 import numpy as np
 import scipy.sparse
@@ -19,92 +20,87 @@ import structjax as sj
 from experiments import binary, reporting
 from experiments.benchmarks.measuring import command, empty_cache, in_new_process
 
-_SIZES = {
-    "corpus": (1, 10),  # Copies.
-    "examples": (1500, 5000, 15_000),  # Of an RBF label vector.
-    "labels": (50, 160, 500),  # Of a linear label vector.
-    "tags": (17, 54, 170),
-    "length": (30, 300, 3000),  # Tokens in a sequence, with the same number in all.
+CASES = {  # What grows, and its sizes.
+    "corpus": ("copies of the Spanish corpus", (1, 3, 10)),
+    "examples": ("examples under an RBF kernel", (1500, 5000, 15_000)),
+    "labels": ("labels of a linear model", (50, 160, 500)),
+    "tags": ("tags", (17, 54, 170)),
+    "length": ("a sequence's length, with as many tokens in all", (30, 300, 3000)),
 }
-_CASES = binary.choices_flag("cases", list(_SIZES))
+PLOT = "growth.png"
+
+_MEASURES = {"seconds": "Time", "peak_gb": "Peak memory"}
 _SITES, _FEATURES, _ENTRIES = 30_000, 20_000, 20
 
 
-def _corpus(copies: int) -> dict[str, float]:
+def _corpus(directory: pathlib.Path, copies: int) -> dict[str, float]:
     """Each copy has words of its own, so that the vocabulary grows as fast as it could."""
-    text = (binary.corpus_dir("conll2002") / "esp.train").read_text("utf-8") + "\n"
+    text = (directory / "esp.train").read_text("utf-8") + "\n"
+    marked = (re.sub(r"(?m)^(\w\w)", rf"\g<1>{chr(97 + n)}", text) for n in range(copies))
     with tempfile.TemporaryDirectory() as folder, empty_cache():
-        data = pathlib.Path(folder, "data")
-        data.write_text(
-            "".join(re.sub(r"(?m)^(\w\w)", rf"\g<1>{chr(97 + n)}", text) for n in range(copies)),
-            "utf-8",
-        )
-        return command(
-            "structjax",
-            "train",
-            "--data",
-            data,
-            "--model",
-            f"{folder}/m",
-            "--kernel=linear",
-            "--epochs=10",
-        )
+        (data := pathlib.Path(folder, "data")).write_text("".join(marked), "utf-8")
+        options = f"--model={folder}/m", "--kernel=linear", "--epochs=10"
+        return command("structjax", "train", "--data", data, *options)
 
 
 def _epoch(case: str, size: int) -> dict[str, float]:
     rng, lengths = np.random.default_rng(0), None
-    columns = rng.integers(_FEATURES // _ENTRIES, size=(_SITES, _ENTRIES)) * _ENTRIES + range(
-        _ENTRIES
-    )
+    values = rng.integers(_FEATURES // _ENTRIES, size=(_SITES, _ENTRIES))
+    columns = (values + np.arange(0, _FEATURES, _FEATURES // _ENTRIES)).ravel()  # As of templates.
     x = scipy.sparse.csr_array(
-        (np.ones(columns.size), columns.ravel(), range(0, columns.size + 1, _ENTRIES))
+        (np.ones(len(columns)), columns, range(0, len(columns) + 1, _ENTRIES))
     )
     if case == "examples":
         x = rng.normal(size=(size, 100)) / 10
-        y, trainer = (
-            x[:, :6] > 0,
-            sj.trainer(sj.label_vector(6), sj.kernel_scorer(sj.rbf()), sj.pa1()),
-        )
+        y = x[:, :6] > 0
+        trainer = sj.trainer(sj.label_vector(6), sj.kernel_scorer(sj.rbf()), sj.pa1())
     elif case == "labels":
-        y = columns[:, :1] // _ENTRIES % size == range(size)
+        y = values[:, :1] % size == range(size)
         trainer = sj.trainer(sj.label_vector(size, order=1), sj.linear_scorer(), sj.pa1())
     else:
         tags, length = (size, 30) if case == "tags" else (17, size)
-        y, lengths = columns[:, 0] // _ENTRIES % tags, np.full(_SITES // length, length)
+        y, lengths = values[:, 0] % tags, np.full(_SITES // length, length)
         trainer = sj.trainer(sj.chain(tags), sj.linear_scorer(), sj.pa1())
     times = []
     sj.fit(trainer, x, y, lengths, epochs=3, on_epoch=lambda *_: times.append(time.perf_counter()))
     return {"seconds": min(np.diff(times))}
 
 
-def experiment(output_dir: pathlib.Path) -> binary.Results:
+def measured(cases: Iterable[str], output_dir: pathlib.Path, among_all: bool) -> binary.Results:
     """Measures each case at each size, and plots both measures against the first size's."""
-    results, rows = {}, []
+
+    def point(case: str, size: int) -> dict[str, float]:
+        if case == "corpus":
+            return _corpus(binary.corpus_dir("conll2002", among_all=among_all), size)
+        return in_new_process(_epoch, case, size)
+
+    results = {case: {size: point(case, size) for size in CASES[case][1]} for case in cases}
     figure = Figure(figsize=(9, 4), layout="constrained")
-    panels = dict(zip(("seconds", "peak_gb"), figure.subplots(1, 2), strict=True))
-    for case in _CASES.value:
-        sizes = np.array(_SIZES[case])
-        found = results[case] = {
-            size: _corpus(size) if case == "corpus" else in_new_process(_epoch, case, size)
-            for size in _SIZES[case]
-        }
-        rows.append([case, f"{sizes[0]} to {sizes[-1]}"])
-        for key, axes in panels.items():
-            values = np.array([point[key] for point in found.values()])
+    for (key, title), axes in zip(_MEASURES.items(), figure.subplots(1, 2), strict=True):
+        for case, points in results.items():
+            sizes, values = np.array([(size, found[key]) for size, found in points.items()]).T
             axes.loglog(sizes / sizes[0], values / values[0], "o-", label=case)
-            rows[-1] += [values[0], values[-1], values[-1] / values[0]]
-    for axes, title in zip(panels.values(), ("Time", "Peak memory"), strict=True):
         axes.loglog([1, 10], [1, 10], ":", color="grey", label="in proportion")
-        axes.set(
-            title=title, xlabel="size, as a multiple of the first", ylabel="multiple of the first"
-        )
+        axes.set(title=title, xlabel="size, as a multiple of the first")
+        axes.set(ylabel="multiple of the first")
     axes.legend(frameon=False)
-    figure.savefig(output_dir / "growth.png", dpi=130)
-    reporting.print_table(
-        "Growth", ["", "size", "seconds", "then", "ratio", "peak GB", "then", "ratio"], rows
-    )
+    figure.savefig(output_dir / PLOT, dpi=100)
+    headers = ["what grows", "from, to", "seconds", "ratio", "peak GB", "ratio"]
+    reporting.print_table("Growth", headers, rows(results))
     return results
 
 
+def rows(results: binary.Results) -> list[list[str]]:
+    """Returns each case's first and last size, with their time and memory."""
+    table = []
+    for case, points in results.items():
+        (least, first), *_, (most, last) = points.items()
+        table.append([CASES[case][0], f"{least:,}, {most:,}"])
+        for key in _MEASURES:
+            table[-1] += [f"{first[key]:.3g}, {last[key]:.3g}", f"{last[key] / first[key]:.1f}"]
+    return table
+
+
 if __name__ == "__main__":
-    binary.run("benchmarks/growth", experiment)
+    _CASES = binary.choices_flag("cases", list(CASES))  # Here, since `peers` imports this module.
+    binary.run("benchmarks/growth", lambda folder: measured(_CASES.value, folder, among_all=False))

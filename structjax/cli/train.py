@@ -29,6 +29,7 @@ def run(arguments: argparse.Namespace) -> None:
     import jax
 
     from structjax.models import learning, model_file
+    from structjax.models.fitting import Labelled, Reporter
     from structjax.models.label_task import LabelTask, label_task
     from structjax.training.sharding import meshes
 
@@ -42,15 +43,13 @@ def run(arguments: argparse.Namespace) -> None:
         if examples.task == "labels":
             task = label_task(examples.label_columns, outputs)
             outputs = task.matrix(outputs)
-        data = learning.Labelled(examples.inputs, outputs, examples.weights)
-        reporter = learning.Reporter(say, say, sys.stderr.isatty())
+        data = Labelled(examples.inputs, outputs, examples.weights)
+        reporter = Reporter(say, say, sys.stderr.isatty())
         job = learning.begin(task, data, options, reporter, examples.schema)
     dev = None
     if arguments.dev:
         found = files.read(arguments.dev, reading, say, job.model.task.expected(examples.schema))
-        dev = learning.Labelled(
-            found.inputs, shared.gold_outputs(job.model.task, found.outputs or ())
-        )
+        dev = Labelled(found.inputs, shared.gold_outputs(job.model.task, found.outputs or ()))
     with shared.naming(arguments.data, options.checkpoint):
         model = job.run(dev)
     if meshes.leads(mesh):

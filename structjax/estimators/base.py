@@ -14,8 +14,8 @@ from sklearn.utils.validation import check_is_fitted, check_random_state
 
 from structjax import archive
 from structjax.models import learning, model_file
+from structjax.models.fitting import Job, Labelled, Reporter
 from structjax.models.label_task import LabelTask
-from structjax.models.learning import Labelled
 from structjax.models.model import Model, Scored
 from structjax.models.options import Options, checked_count
 
@@ -153,7 +153,7 @@ class Estimator(BaseEstimator):
         tags.input_tags.two_d_array, tags.target_tags.required = self._task == "labels", True
         return tags
 
-    def _begin(self, X: Any, y: Any, weights: Any, classes: Any, options: Options) -> learning.Job:
+    def _begin(self, X: Any, y: Any, weights: Any, classes: Any, options: Options) -> Job:
         task, data = self._new_task(X, y, classes)
         return learning.begin(
             task, data._replace(weights=weights), options, self._reporter(), {}, classes
@@ -185,8 +185,8 @@ class Estimator(BaseEstimator):
         del given["verbose"]
         return Options(**given, seed=int(seed)).checked()
 
-    def _reporter(self) -> learning.Reporter:
-        return learning.Reporter(warnings.warn, _LOG.info, bool(self.verbose))
+    def _reporter(self) -> Reporter:
+        return Reporter(warnings.warn, _LOG.info, bool(self.verbose))
 
 
 def keywords(options: Options) -> dict[str, Any]:

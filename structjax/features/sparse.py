@@ -12,14 +12,13 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from structjax import loops, shapes, xla
+from structjax.features import gram
 from structjax.features.dense import Matrices
 from structjax.parts import changed_sites
 from structjax.pytrees import pytree, static
 
 _ENTRIES_PER_STEP = 20  # Gathers that one fused loop of `matmul` adds up.
 _ROWS_PER_STEP = 128  # Rows that it serves at a time.
-_PAIRWISE_ROWS, _PAIRWISE_ENTRIES = 256, 128  # Up to these, comparing entries beats sorting them.
-_ALIGNED_ROWS = 2048  # The same bound, for rows that are aligned.
 _SMALL_POOL = 2**18
 _TILE_ENTRIES = 2**17  # `dot_with` takes memory for the entries of a tile times its rows.
 
@@ -210,54 +209,9 @@ class SparseRows:
     ) -> Float[Array, "rows width"]:
         """Returns `self @ self.T @ change`, at least in the rows where `at` is not all zero.
 
-        Rows that are known to be `aligned` take a tenth of the time. See `is_aligned`.
+        Rows that are known to be `aligned` take a tenth of the time. See `gram.is_aligned`.
         """
-        if self.row_size > _PAIRWISE_ENTRIES and not aligned:
-            return self._merged_gram_times(change)
-        (sources, num_sources), (targets, num_targets) = changed_sites(change), changed_sites(at)
-
-        def add_source(i: Array, result: Array) -> Array:
-            source = xla.take(sources, i)
-            entries, row = self.take(source[None]).entries(), xla.take(change, source)
-
-            def add_target(j: Array, result: Array) -> Array:
-                target = xla.take(targets, j)
-                dot = _dot(*entries, *self.take(target[None]).entries(), aligned)
-                return xla.add_at(result, target, dot * row)
-
-            return loops.loop(num_targets, add_target, result)
-
-        def pairwise() -> Array:
-            return loops.loop(num_sources, add_source, jnp.zeros_like(change))
-
-        if len(self) <= (_ALIGNED_ROWS if aligned else _PAIRWISE_ROWS):
-            return pairwise()
-        # Two trees differ at a few of their many spans.
-        is_few = num_sources <= (64 if aligned else 4) * len(self) // jnp.maximum(num_targets, 1)
-        return lax.cond(is_few, pairwise, lambda: self._merged_gram_times(change))
-
-    def is_aligned(self) -> bool:
-        """Returns, on the host, whether each feature has the same place in all rows that have it.
-
-        This is so for templates, which each give a row one feature from a range of their own.
-        """
-        counts, starts = np.asarray(self.counts), np.asarray(self.starts)
-        size, used = int(counts[0]), np.count_nonzero(counts)
-        if (
-            not size
-            or (counts[:used] != size).any()
-            or (starts[:used] != size * np.arange(used)).any()
-        ):
-            return False
-        table = np.asarray(self.features)[: used * size].reshape(used, size)
-        return bool((table.max(axis=0)[:-1] < table.min(axis=0)[1:]).all())
-
-    def _merged_gram_times(self, change: Array) -> Array:
-        """Takes time that follows the entries rather than their square, but has to sort them."""
-        features, values = self.entries()
-        _, own = jnp.unique(features, return_inverse=True, size=features.size)
-        compact = SparseRows.of_padded(own.reshape(features.shape).T, values.T, features.size)
-        return compact.matmul(compact.add_outer(jnp.zeros((own.size, change.shape[1])), change))
+        return gram.gram_times(self, change, at, aligned)
 
     def has_room(self, index: Int[Array, " new"], new: "SparseRows") -> Bool[Array, " new"]:
         """Returns whether `write` can store each row of `new` at its `index`."""
@@ -299,19 +253,8 @@ class SparseRows:
         return jax.tree.map(jnp.ravel, moved)
 
 
-def _dot(
-    features: Array, values: Array, others: Array, other_values: Array, aligned: bool
-) -> Array:
-    """Returns the dot product of two rows, given their entries as `[size, 1]`."""
-    if aligned:
-        return xla.total(jnp.where(features == others, values * other_values, 0))
-    shared = jnp.where(features == others.T, values, 0)
-    parts = jnp.split(shared, [*range(xla.SHORT, len(shared), xla.SHORT)])
-    return xla.total(sum(part.sum(axis=0) for part in parts) * other_values.T)
-
-
 def _rounded_row_size(size: int) -> int:
-    if size > _PAIRWISE_ENTRIES:
+    if size > gram.PAIRWISE_ENTRIES:
         return shapes.rounded(size)
     return _ENTRIES_PER_STEP if size <= _ENTRIES_PER_STEP else -(-size // 8) * 8
 

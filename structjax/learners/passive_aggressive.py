@@ -55,7 +55,8 @@ class PassiveAggressive:
             sites, shared = map(jnp.zeros_like, (potentials.sites, potentials.shared))
             return Parts(sites, shared, potentials.length), jnp.zeros(())
 
-        return *lax.cond(xla.batch_max((rival != gold).any()), away, passive), None
+        change, loss = lax.cond(xla.batch_max((rival != gold).any()), away, passive)
+        return change, loss, None
 
 
 def pa(*, rival: str = "max_loss") -> PassiveAggressive:

@@ -26,7 +26,7 @@ def temperature(scored: Scored, truth: np.ndarray) -> float | None:
     if scored.task.name == "tree":  # A tree cannot be cut short.
         kept = np.where(scored.lengths <= 8 * _LONGEST, scored.lengths, 0)
     examples = np.random.default_rng(0).permutation(np.flatnonzero(kept))
-    work = _choices(scored) * answers.padded_sizes(scored.structure, kept[examples])
+    work = _choices(scored) * answers.batch_lengths(scored.structure, kept[examples])
     examples = examples[(work.cumsum() <= _MOST_WORK) & (kept[examples].cumsum() <= _MOST_SITES)]
     sites = shapes.ranges(
         (potentials.lengths.cumsum() - potentials.lengths)[examples], kept[examples]

@@ -15,7 +15,7 @@ from structjax.scorers.budget import BudgetScores
 from structjax.scorers.expansion import GroupKernels
 from structjax.scorers.kernel_scores import KernelScores
 from structjax.scorers.linear import LinearScores
-from structjax.scorers.support import SupportBuffer
+from structjax.scorers.support import NO_SLOT, SupportBuffer
 from structjax.training.state import State
 from structjax.training.trainer import Trainer
 from structjax.weights import Weights
@@ -111,6 +111,6 @@ class Learned:
         if self.support is None:
             return LinearScores(weights)
         rows = matrix_rows(self.support, rows=size)
-        owners = jax.device_put((np.full((size, 2), -1, np.int32), np.int32(count)))
+        owners = jax.device_put((np.full((size, 2), NO_SLOT, np.int32), np.int32(count)))
         kernels = GroupKernels.of(trainer.scorer.kernels, trainer.structure.layout.groups)  # type: ignore[attr-defined]
         return KernelScores(kernels, SupportBuffer(rows, weights, *owners))

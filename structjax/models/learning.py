@@ -1,29 +1,23 @@
-"""Trains a model on users' examples, or trains one further."""
+"""Sets up the job of training a model on users' examples, or of training one further."""
 
 import dataclasses
-import json
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import Any
 
-import jax
 import numpy as np
 
-from structjax import archive, shapes
-from structjax.data.examples import Table
+from structjax import archive
 from structjax.dataset import checked_weights
-from structjax.encoders.frames import Frame
-from structjax.models import calibration, defaults
+from structjax.models import defaults
+from structjax.models.fitting import Job, Labelled, Reporter, take
 from structjax.models.label_task import LabelTask
 from structjax.models.learned import Learned
 from structjax.models.model import Model
 from structjax.models.options import SVMS, Options, ignored
 from structjax.models.sequence_task import sequence_task, stray_tags
-from structjax.models.task import Notice, Sites, Task, main_score
+from structjax.models.task import Notice, Sites, Task
 from structjax.models.tree_task import parsable, tree_task
-from structjax.training import locality, loop
-from structjax.training.fit import INEXACT
-from structjax.training.sharding import meshes, placements
-from structjax.training.state import State
+from structjax.training.sharding import meshes
 
 _STEERING = (
     "learner",
@@ -35,23 +29,8 @@ _STEERING = (
     "margin",
     "shuffle",
     "seed",
+    "devices",
 )
-
-
-class Labelled(NamedTuple):
-    """Inputs and outputs in the forms of their task."""
-
-    inputs: Any
-    outputs: Any
-    weights: Any = None
-
-
-class Reporter(NamedTuple):
-    """Where training speaks."""
-
-    notice: Notice  # Of something odd.
-    say: Notice  # What was chosen, and how it goes.
-    progress: bool | None = None  # As in `fit`.
 
 
 def begin(
@@ -61,9 +40,12 @@ def begin(
     reporter: Reporter,
     schema: Mapping[str, Any],
     classes: Any = None,
-) -> "Job":
-    """Learns the vocabularies, and makes every choice that `options` leave to the data."""
-    chosen = options.checked()
+) -> Job:
+    """Learns the vocabularies, and makes every choice that `options` leave to the data.
+
+    The options are those of `Options.checked`.
+    """
+    chosen = options
     if chosen.checkpoint is not None:
         archive.check_writable(chosen.checkpoint)
     meshes.of_size(chosen.devices)  # Refuses too many before any work is done.
@@ -82,13 +64,13 @@ def begin(
             reporter.notice(stray)
     recipe = defaults.recipe(begun, sites, data.outputs, chosen)
     kernel = recipe.options.kernel
-    if idle := ignored(options.checked(), kernel, begun.name):
+    if idle := ignored(options, kernel, begun.name):
         reporter.notice(
             f"Ignoring {', '.join(idle)}: of no use to the task {begun.name} with "
             f"kernel={kernel}, learner={chosen.learner} and cost={chosen.cost}."
         )
     nothing = Learned(np.zeros((0, 0)), np.zeros(0), None, 0)
-    model = Model(begun, recipe, nothing, 1.0, 1, options.checked(), {}, schema)
+    model = Model(begun, recipe, nothing, 1.0, 1, options, {}, schema)
     reporter.say(describe(model, sites))
     return Job(model, sites, data, reporter)
 
@@ -102,7 +84,7 @@ def check_online(options: Options) -> None:
         )
 
 
-def further(model: Model, data: Labelled, given: Options, reporter: Reporter) -> "Job":
+def further(model: Model, data: Labelled, given: Options, reporter: Reporter) -> Job:
     """Returns the job of one pass over new examples. They may bring new features and tags.
 
     Of the options `given` now, those that only steer a step replace the model's.
@@ -127,117 +109,6 @@ def further(model: Model, data: Labelled, given: Options, reporter: Reporter) ->
         data,
         reporter,
     )
-
-
-@dataclasses.dataclass(frozen=True)
-class Job:
-    """A model that is ready to learn from some examples."""
-
-    model: Model
-    sites: Sites
-    data: Labelled
-    reporter: Reporter
-
-    def run(self, dev: Labelled | None = None) -> Model:
-        """Returns the trained model. With `dev`, that of the best epoch, calibrated on `dev`."""
-        task, recipe, (_, lengths) = self.model.task, self.model.recipe, self.sites
-        options, x = recipe.options, recipe.matrix(self.sites)
-        trainer, y = recipe.trainer(task, x.shape[0]), task.encode(self.data.outputs, lengths)
-        continued = self.model.learned.seen > 0
-        if not trainer.structure.exact and not continued:
-            self.reporter.notice(INEXACT.capitalize() + ".")
-        row_size = 1 if isinstance(x, np.ndarray) else int(np.diff(x.indptr).max())
-        model = dataclasses.replace(self.model, row_size=max(row_size, self.model.row_size))
-        mesh = meshes.of_size(options.devices)
-        packed = placements.pack(
-            trainer,
-            mesh,
-            x,
-            y,
-            None if task.name == "labels" else lengths,
-            shuffle=options.shuffle,
-            sample_weight=self.data.weights,
-        )
-        numbers, is_sparse = None, not isinstance(x, np.ndarray)
-        del x
-        # A checkpoint, or a model that goes on, has its weights in the features' own order.
-        if is_sparse and options.kernel == "linear" and not (continued or options.checkpoint):
-            with meshes.home(mesh):
-                packed, numbers = locality.renumbered(packed)
-
-        def taken(state: State) -> Model:
-            return dataclasses.replace(model, learned=Learned.of(trainer, state, numbers))
-
-        judge = _Dev(dev, task.sites(dev.inputs), self.reporter) if dev else None
-        hooks = loop.Hooks(
-            checkpoint=options.checkpoint,
-            job=json.dumps([options.average, options.dropout, judge and judge.digest]),
-            progress=self.reporter.progress,
-            say=self.reporter.say,
-        )
-        if judge:
-            hooks = hooks._replace(score=lambda epoch, state: judge.score(epoch, taken(state)))
-        elif not continued:
-            hooks = hooks._replace(probe=lambda state, unseen: self._probe(taken(state), unseen))
-        assert options.epochs is not None
-        seed = options.seed if options.shuffle else None
-        schedule = loop.Schedule(options.epochs, options.tol, seed, options.dropout or 0.0)
-        with meshes.home(mesh):
-            start = model.learned.state(trainer) if continued else None
-        outcome = loop.run(trainer, packed, start, schedule, hooks, mesh)
-        facts = {"examples": len(lengths) + model.facts.get("examples", 0), "epoch": outcome.epoch}
-        if outcome.state.objective is not None:
-            objective = jax.device_get(outcome.state.objective)
-            facts |= {name: float(getattr(objective, name)) for name in ("primal", "dual", "gap")}
-        trained = dataclasses.replace(taken(outcome.state), facts=facts)
-        temperature = None
-        if judge:
-            temperature = judge.temperature(trained)
-        elif outcome.probed:
-            # The scores have grown since the first pass, and the temperature grows with them.
-            later = trained.score(None, self._sites_of(np.array(outcome.probed["examples"])))
-            temperature = outcome.probed["ratio"] * calibration.spread(later.potentials)
-        if temperature is None and not continued:
-            self.reporter.say("There are too few examples to calibrate the confidence on.")
-        return dataclasses.replace(trained, temperature=temperature or model.temperature)
-
-    def _probe(self, model: Model, unseen: np.ndarray) -> dict[str, Any] | None:
-        """Fits a temperature, as a share of the potentials' spread, on examples not yet seen."""
-        unseen = np.unique(unseen)
-        sites = self._sites_of(unseen)
-        scored = model.score(None, sites)
-        truth = model.task.truth(_take(self.data.outputs, unseen), sites.lengths)
-        if (temperature := calibration.temperature(scored, truth)) is None:
-            return None
-        ratio = temperature / calibration.spread(scored.potentials)
-        return {"examples": unseen.tolist(), "ratio": ratio}
-
-    def _sites_of(self, examples: np.ndarray) -> Sites:
-        x, lengths = self.sites
-        return Sites(x[shapes.sites_of(examples, lengths)], lengths[examples])
-
-
-@dataclasses.dataclass(frozen=True)
-class _Dev:
-    """Development data."""
-
-    data: Labelled
-    sites: Sites
-    reporter: Reporter
-
-    @property
-    def digest(self) -> str:
-        return repr((self.sites.x.shape, float(abs(self.sites.x).sum())))
-
-    def score(self, epoch: int, model: Model) -> float:
-        predicted = model.score(self.data.inputs, self.sites, lambda _: None).best()
-        name, value = main_score(model.task.scores(self.data.outputs, predicted))
-        self.reporter.say(f"Epoch {epoch}: {name} {value:.4f} on the development data.")
-        return value
-
-    def temperature(self, model: Model) -> float | None:
-        truth = model.task.truth(self.data.outputs, self.sites.lengths)
-        return calibration.temperature(model.score(self.data.inputs, self.sites), truth)
 
 
 def describe(model: Model, sites: Sites) -> str:
@@ -274,13 +145,4 @@ def _usable(data: Labelled, task: LabelTask | str, notice: Notice) -> Labelled:
         raise ValueError("every sample_weight is zero: there is nothing to train on")
     if len(kept) == count:
         return data
-    return Labelled(_take(inputs, kept), _take(data.outputs, kept), weights[kept])
-
-
-def _take(items: Any, index: np.ndarray) -> Any:
-    if isinstance(items, Frame):
-        return Frame({name: cells[index] for name, cells in items.columns.items()}, len(index))
-    if isinstance(items, Table):
-        strings = {name: _take(cells, index) for name, cells in items.strings.items()}
-        return Table(len(index), items.numbers[index], items.number_names, strings)
-    return [items[i] for i in index] if isinstance(items, Sequence) else items[index]
+    return Labelled(take(inputs, kept), take(data.outputs, kept), weights[kept])

@@ -60,6 +60,7 @@ class Model:
     @functools.cached_property
     def _scores(self) -> Scores:
         if self.learned.support is None and not self.recipe.scaling.dense:
+            # SciPy multiplies these, so they stay on the host.
             return LinearScores(Weights(*[self.learned.weights] * 2))  # type: ignore[arg-type]
         return self.learned.scores(self.trainer)
 

@@ -5,6 +5,7 @@ from jaxtyping import Array, Float, Scalar
 
 from structjax import loops
 from structjax.dataset import BLOCK, Block, Dataset
+from structjax.features import gram
 from structjax.features.inputs import Rows, check_like
 from structjax.features.sparse import SparseRows
 from structjax.parts import Parts
@@ -70,7 +71,7 @@ class LinearScores:
 
 @pytree
 class Aligned:
-    """Marks a data set of which `SparseRows.is_aligned` holds."""
+    """Marks a data set of which `gram.is_aligned` holds."""
 
 
 @pytree
@@ -118,7 +119,7 @@ class LinearScorer:
     def prepare(self, data: Dataset) -> Aligned | None:
         """Finds out whether the sites of an example can be compared quickly."""
         rows = data.inputs
-        is_aligned = not data.one_site and isinstance(rows, SparseRows) and rows.is_aligned()
+        is_aligned = not data.one_site and isinstance(rows, SparseRows) and gram.is_aligned(rows)
         return Aligned() if is_aligned else None
 
 

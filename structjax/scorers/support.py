@@ -14,7 +14,7 @@ from structjax.parts import changed
 from structjax.pytrees import pytree
 from structjax.weights import Weights
 
-_NO_SLOT = -1
+NO_SLOT = -1
 
 
 @pytree
@@ -29,14 +29,14 @@ class SupportBuffer:
     @staticmethod
     def of(inputs: Rows, weights: Weights) -> "SupportBuffer":
         """Returns the buffer of those `inputs` that have any weight."""
-        owners = jnp.full((len(inputs), 2), _NO_SLOT, jnp.int32)
+        owners = jnp.full((len(inputs), 2), NO_SLOT, jnp.int32)
         every_row = SupportBuffer(inputs, weights, owners, jnp.asarray(len(inputs), jnp.int32))
         return every_row.only(changed(weights.current) | changed(weights.lag))
 
     @staticmethod
     def empty(like: Rows, width: int, capacity: int) -> "SupportBuffer":
         """Returns an empty buffer for rows like those given."""
-        owners = jnp.full((capacity, 2), _NO_SLOT, jnp.int32)
+        owners = jnp.full((capacity, 2), NO_SLOT, jnp.int32)
         zero = jnp.zeros((), jnp.int32)
         return SupportBuffer(like.blank(capacity), Weights.zeros(capacity, width), owners, zero)
 
@@ -56,7 +56,7 @@ class SupportBuffer:
 
     def disowned(self) -> "SupportBuffer":
         """Returns the same rows, belonging to no slot."""
-        return dataclasses.replace(self, owners=jnp.full_like(self.owners, _NO_SLOT))
+        return dataclasses.replace(self, owners=jnp.full_like(self.owners, NO_SLOT))
 
     def only(self, kept: Bool[Array, " capacity"]) -> "SupportBuffer":
         """Returns the buffer of the `kept` rows. See `moved` before adding sparse rows to it."""
@@ -68,7 +68,7 @@ class SupportBuffer:
         return SupportBuffer(
             inputs=self.inputs.take(order),
             weights=jax.tree.map(select, self.weights),
-            owners=select(self.owners, _NO_SLOT),
+            owners=select(self.owners, NO_SLOT),
             count=kept.sum(dtype=jnp.int32),
         )
 
@@ -97,7 +97,7 @@ class SupportBuffer:
         fits = (~new | self.inputs.has_room(free, x)).all()  # type: ignore[arg-type]
         appended = jnp.where(new & fits, free, nowhere)
         rows = jnp.where(touched & fits, jnp.minimum(owned, appended), nowhere)
-        owner = jnp.full_like(sites, _NO_SLOT if slot is None else slot)
+        owner = jnp.full_like(sites, NO_SLOT if slot is None else slot)
         wanted = new.sum(dtype=jnp.int32)
         buffer = SupportBuffer(
             inputs=self.inputs.write(appended, x),  # type: ignore[arg-type]
@@ -134,6 +134,6 @@ def joined(
     return SupportBuffer(
         inputs=matrix_rows(stack(inputs), blank=capacity - count, row_size=row_size),
         weights=jax.tree.map(join, *(buffer.weights for buffer in buffers)),
-        owners=join(*(buffer.owners for buffer in buffers), fill=_NO_SLOT),
+        owners=join(*(buffer.owners for buffer in buffers), fill=NO_SLOT),
         count=jax.device_put(np.int32(count)),
     )

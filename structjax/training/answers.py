@@ -54,7 +54,7 @@ def marginals(structure: Ranked, potentials: Potentials, temperature: float) -> 
     return found.clip(0, 1)
 
 
-def padded_sizes(structure: Structure, lengths: np.ndarray) -> np.ndarray:
+def batch_lengths(structure: Structure, lengths: np.ndarray) -> np.ndarray:
     """Returns how many sites each example is padded to. Where a site is dear, fewer."""
     return padded_lengths(structure, lengths, _SHORT if structure.layout.shared < _DEAR else 1)
 
@@ -69,7 +69,7 @@ def _batches(
         numbers = copies * (size * layout.width + layout.shared)
         return min(_ROWS, _SITES // size, _NUMBERS // numbers)
 
-    for batch in padded_batches(lengths, padded_sizes(structure, lengths), rows):
+    for batch in padded_batches(lengths, batch_lengths(structure, lengths), rows):
         sites, length = batch.of(potentials.sites, 0), batch.own.sum(axis=1, dtype=np.int32)
         yield batch, Parts(sites, potentials.shared, length)  # type: ignore[arg-type]
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias
 
 import jax
@@ -19,7 +19,9 @@ Job: TypeAlias = dict[str, str]
 _SPEED_ONLY = ("cache_mb",)
 
 
-def describe(trainer: Trainer, data: Dataset, start: State, seed: int | None, rest: str) -> Job:
+def describe(
+    trainer: Trainer, data: Dataset, start: State, seed: int | None, rest: Mapping[str, str]
+) -> Job:
     """Returns, by name, a short text for each thing that decides the model."""
     examples = int(np.asarray(data.firsts)[-1])
     origins, sites = np.asarray(data.origins)[:examples], user_sites(data)
@@ -32,7 +34,8 @@ def describe(trainer: Trainer, data: Dataset, start: State, seed: int | None, re
         "sample_weight": fingerprint(np.bincount(origins, np.asarray(data.weights)[:examples])),
         "state": f"{int(start.seen)} {fingerprint(start.shared, _used(start.scores))}",
         "seed": str(seed),
-        "options": rest,
+        "options": "",
+        **rest,
     } | dict(_settings("trainer", trainer))
 
 

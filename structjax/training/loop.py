@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import jax
@@ -53,7 +53,7 @@ class Hooks(NamedTuple):
       probe: Called late in the first pass, with the model so far and the examples that it has not
         yet seen. It returns plain JSON.
       checkpoint: A file to save progress in and resume from.
-      job: Tells this job's checkpoint from that of others with the same arrays.
+      job: By name, what else tells this job's checkpoint from those of others.
       progress: As in `fit`.
       say: Is told of each epoch where no bar shows, and of a resumption.
     """
@@ -62,7 +62,7 @@ class Hooks(NamedTuple):
     score: Callable[[int, State], float] | None = None
     probe: Callable[[State, np.ndarray], Any] | None = None
     checkpoint: archive.Path | None = None
-    job: str = ""
+    job: Mapping[str, str] = {}
     progress: bool | None = None
     say: Callable[[str], None] = lambda message: None
 
@@ -217,7 +217,8 @@ class _Loop:
     ) -> tuple[Any, list[Info]]:
         infos, examples = [], np.diff(self.data.firsts)[np.asarray(order.blocks)]
         placement, (*_, seed, share) = self.placement, self.schedule
-        plan = placement.planned(order, Dropout(share, seed or 0, number))
+        passes = number + int(self.start.seen)  # A run that goes on must hide other features.
+        plan = placement.planned(order, Dropout(share, seed or 0, passes))
         for apart in _cut(positions, placement.stride(number)):
             for some in _cut(apart, _BLOCKS_PER_CALL * placement.pace):
                 run, info = placement.learn(run, plan, some.start, some.stop)

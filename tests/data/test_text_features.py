@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 import structjax as sj
 from structjax.data.templates import shape
+from structjax.data.text_features import multiplier
 
 TOKENS = st.tuples(
     st.sampled_from(["a", "A", "ab", "<s>", "", "東京", "x\ny"]), st.sampled_from("NV")
@@ -93,3 +94,12 @@ def test_features_have_names_and_new_ones_follow_the_old():
     assert names[3:] == ["eva|x|<end>"]
     first, second = (features.transform([["Ana", "came"]])[0].toarray() for features in (old, new))
     np.testing.assert_array_equal(first, second[:, :3])
+
+
+@pytest.mark.parametrize("templates", [TEMPLATES, TEMPLATES[:3], TEMPLATES[3:]])
+@given(train=SENTENCES, test=SENTENCES, copies=st.sampled_from([0, 1, 300]))
+def test_the_multiplier_gives_the_matrix_times_the_weights(templates, train, test, copies):
+    features = sj.text_features(train, templates, functions={"size": lambda word: str(len(word))})
+    weights = np.random.default_rng(0).integers(-1, 2, (features.num_features, 2)).astype(float)
+    expected = features.transform(test * copies)[0] @ weights
+    np.testing.assert_array_equal(multiplier(features, weights)(test * copies), expected)

@@ -175,3 +175,23 @@ def test_idle_options_and_a_tag_that_spoils_the_spans_get_a_notice():
         SequenceTagger(degree=3, nonempty=True, epochs=1).fit(X, Y)
     with pytest.warns(UserWarning, match="because of '0' in sequence 40"):
         SequenceTagger(epochs=1).fit([*X, ["."]], [*Y, ["0"]])
+
+
+def test_a_checkpoint_changes_no_weight_and_knows_its_development_tags(tmp_path):
+    (x, y), path = samples.sentences(70), tmp_path / "checkpoint"
+    plain, saved = (
+        sj.SequenceTagger(epochs=2, checkpoint=checkpoint).fit(x, y, X_dev=x, y_dev=y)
+        for checkpoint in (None, path)
+    )
+    assert plain.state_features_ == saved.state_features_
+    with pytest.raises(ValueError, match="development outputs differs"):
+        saved.fit(x, y, X_dev=x, y_dev=[["O"] * len(tags) for tags in y])
+
+
+def test_each_partial_fit_hides_other_features():
+    tagger, hidden = sj.SequenceTagger(dropout=0.5).partial_fit(*samples.sentences(70)), set()
+    for word in ("kxa", "wzb", "qjc"):  # Nothing is known of these, and so each gets an update.
+        tagger.partial_fit([[word]], [["B-LOC"]], sample_weight=[0.01])
+        names = {name for name, _ in tagger.state_features_ if name.endswith(f"={word}")}
+        hidden.add(frozenset(name.partition("=")[0] for name in names))
+    assert len(hidden) > 1

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import structjax as sj
+from structjax.features import gram
 from structjax.features.inputs import checked_matrix, example_rows, matrix_rows
 
 
@@ -49,3 +50,20 @@ def test_repeated_entries_add_up_and_the_callers_matrix_stays():
 def test_one_long_row_does_not_pad_the_others():
     matrix = scipy.sparse.vstack([np.ones((1, 50_000)), scipy.sparse.eye_array(1000, 50_000)])
     assert matrix_rows(checked_matrix(matrix)).values.size < 3 * matrix.nnz
+
+
+@pytest.mark.parametrize(
+    ("columns", "aligned"),
+    [
+        ([[0, 2, 5], [1, 2, 4], [0, 3, 5]], True),
+        ([[0, 2, 5], [2, 3, 4], [0, 3, 5]], False),
+        ([[0, 2, 5], [2, 4], [0, 3, 5]], False),
+    ],
+)
+def test_rows_are_compared_place_by_place_only_where_that_is_exact(columns, aligned):
+    x, change = np.zeros((4, 6)), np.arange(8.0).reshape(4, 2)
+    for row, own in enumerate(columns):
+        x[row, own] = np.add(own, row + 1)
+    rows = matrix_rows(checked_matrix(scipy.sparse.csr_array(x)))
+    assert gram.is_aligned(rows) == aligned
+    np.testing.assert_allclose(rows.gram_times(change, change, aligned), x @ x.T @ change)

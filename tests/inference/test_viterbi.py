@@ -112,3 +112,9 @@ def test_no_positions_at_all_give_an_empty_path():
 def test_a_bad_argument_is_named(options, message):
     with pytest.raises(ValueError, match=message):
         sj.viterbi(**{"emissions": np.zeros((3, 2)), "transitions": np.zeros((2, 2))} | options)
+
+
+def test_one_nan_under_jit_is_not_passed_over():
+    path, score = jax.jit(sj.viterbi)(np.array([[1, 2.0], [np.nan, 0], [0, 1]]), np.zeros((2, 2)))
+    assert np.isnan(score)
+    assert path.tolist() == [-1] * 3

@@ -56,3 +56,9 @@ def test_a_classifier_compiles_nothing_for_similar_data_or_more_pieces(kernel):
     with counted() as programs:
         use(140, 37)
     assert programs == []
+
+
+def test_a_first_fit_compiles_its_epoch_once():
+    with counted() as programs:
+        sj.SequenceTagger(window=0, learner="perceptron").fit(*samples.sentences(70))
+    assert programs.count({"fun_name": "jit(learn)"}) == 1

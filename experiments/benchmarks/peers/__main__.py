@@ -1,17 +1,19 @@
-"""Runs each peer beside the library, and writes the table of docs/performance.md.
+"""Runs each peer beside the library, and writes the tables and the plot of docs/performance.md.
 
 python -m experiments.benchmarks.peers --page=docs/performance.md
 
-`--data_dir` is the folder that holds all corpora. The peers take most of twenty minutes.
+`--data_dir` is the folder that holds all corpora. The peers take most of half an hour.
 """
 
 import pathlib
 import re
+import shutil
 
 import tabulate
 from absl import flags
 
 from experiments import binary
+from experiments.benchmarks import growth
 from experiments.benchmarks.measuring import in_new_process
 from experiments.benchmarks.peers import comparison, kernels, tagging
 
@@ -24,29 +26,41 @@ _JOBS = {
     "mrda": (kernels.mrda, "mrda"),
     "scoring": (kernels.scoring, None),
 }
-_CASES = binary.choices_flag("cases", list(_JOBS))
+_CASES = binary.choices_flag("cases", [*_JOBS, "growth"])
 _PAGE = flags.DEFINE_string("page", None, "A Markdown file whose rows for these cases to replace.")
 
 
 def experiment(output_dir: pathlib.Path) -> binary.Results:
     """Runs the cases one after another, each side in a process of its own."""
     found = []
-    for job, corpus in map(_JOBS.__getitem__, _CASES.value):
+    for job, corpus in (_JOBS[case] for case in _CASES.value if case in _JOBS):
         for row in job(binary.corpus_dir(corpus, among_all=True) if corpus else output_dir):
             found.append(row)
             print(" | ".join(row.cells), flush=True)
-    print(tabulate.tabulate([row.cells for row in found], comparison.HEADERS, "github"))
-    if _PAGE.value:
-        text = (page := pathlib.Path(_PAGE.value)).read_text("utf-8")
-        for row in found:
-            line = f"| {' | '.join(row.cells)} |"
-            text, count = re.subn(rf"(?m)^\| {re.escape(row.work)} \|.*", line, text)
-            if not count:
-                raise ValueError(f"{page} has no row for {row.work!r}")
-        page.write_text(text, "utf-8")
+    rows = [row.cells for row in found]
+    print(tabulate.tabulate(rows, comparison.HEADERS, "github"))
     idle = in_new_process(comparison.idle)["peak_gb"]
     print(f"A process that has only imported the libraries and run JAX once holds {idle:.2f} GB.")
-    return {"idle_gb": idle} | {row.work: row._asdict() for row in found}
+    results = {"idle_gb": idle} | {row.work: row._asdict() for row in found}
+    if "growth" in _CASES.value:
+        results["growth"] = growth.measured(growth.CASES, output_dir, among_all=True)
+        rows += growth.rows(results["growth"])
+        if _PAGE.value:
+            shutil.copy(output_dir / growth.PLOT, pathlib.Path(_PAGE.value).parent)
+    if _PAGE.value:
+        _rewrite(pathlib.Path(_PAGE.value), rows)
+    return results
+
+
+def _rewrite(page: pathlib.Path, rows: list[list[str]]) -> None:
+    """Replaces the rows of a page's tables that have the same first cells."""
+    text = page.read_text("utf-8")
+    for cells in rows:
+        line = f"| {' | '.join(cells)} |"
+        text, count = re.subn(rf"(?m)^\| {re.escape(cells[0])} \|.*", line, text)
+        if not count:
+            raise ValueError(f"{page} has no row for {cells[0]!r}")
+    page.write_text(text, "utf-8")
 
 
 if __name__ == "__main__":

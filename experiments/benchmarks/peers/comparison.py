@@ -1,6 +1,7 @@
 """One row of the table."""
 
-from collections.abc import Callable
+import statistics
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -42,16 +43,26 @@ class Comparison(NamedTuple):
 HEADERS = ["work", "peer", "speed", "seconds", "cold", "peak GB", "score"]
 
 
-def cold_then_warm(job: Callable[[], Found]) -> Found:
-    """Runs a job that starts a process twice, and returns the second run with the first's times."""
-    with measuring.empty_cache():
-        cold = job()
-        return job() | {f"cold_{key}": value for key, value in cold.items()}
-
-
 def in_processes(job: Callable[..., Found], *arguments: Any) -> Found:
-    """Returns `cold_then_warm` of a function, each time in a new process."""
-    return cold_then_warm(lambda: measuring.in_new_process(job, *arguments))
+    """Runs a job in two new processes, and returns the second run with the first's times."""
+    return in_turns(lambda: measuring.in_new_process(job, *arguments), dict, rounds=1)[0]
+
+
+def in_turns(
+    ours: Callable[[], Found], theirs: Callable[[], Found], rounds: int = 5
+) -> tuple[Found, Found]:
+    """Returns the medians of two jobs that each start a process, and ours with an empty cache.
+
+    They take turns, so that a busy spell of the machine slows both.
+    """
+    with measuring.empty_cache():
+        cold = {f"cold_{key}": value for key, value in ours().items()}
+        mine, peers = zip(*[(ours(), theirs()) for _ in range(rounds)], strict=True)
+    return _medians(mine) | cold, _medians(peers)
+
+
+def _medians(runs: Sequence[Found]) -> Found:
+    return {key: statistics.median_low(run[key] for run in runs) for key in runs[0]}
 
 
 def timed_by(key: str, found: Found, score: str = "score", scale: float = 1) -> Found:

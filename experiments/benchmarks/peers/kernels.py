@@ -1,9 +1,8 @@
 """Kernel models, beside scikit-learn's `SVC` and a bare matrix product."""
 
+import functools
 import pathlib
-import time
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Iterator
 
 import jax
 import numpy as np
@@ -12,9 +11,16 @@ from sklearn.svm import SVC
 
 import structjax as sj
 from experiments.benchmarks.measuring import in_new_process, seconds
-from experiments.benchmarks.peers.comparison import Comparison, Found, in_processes, timed_by
+from experiments.benchmarks.peers.comparison import (
+    Comparison,
+    Found,
+    in_processes,
+    in_turns,
+    timed_by,
+)
 from experiments.corpora import letters, mulan
 from experiments.mrda import paper, windows
+from experiments.stopwatch import timed
 from structjax.metrics import f1
 
 _KINDS = ("agreement_2", "disagreement_2", "link_23")  # Each stands for three of the nine labels.
@@ -33,7 +39,9 @@ def ocr(directory: pathlib.Path) -> Iterator[Comparison]:
 
 def yeast(directory: pathlib.Path) -> Iterator[Comparison]:
     """The default classifier, which is RBF. The score is micro F1."""
-    sides = in_processes(_yeast, directory, False), in_new_process(_yeast, directory, True)
+    sides = in_turns(
+        *(functools.partial(in_new_process, _yeast, directory, p) for p in (False, True))
+    )
     for work, key in (("a process's first fit", "train"), ("its second", "again")):
         yield Comparison(
             f"yeast, RBF: {work}", "one-vs-rest `SVC`", *(timed_by(key, s) for s in sides)
@@ -52,30 +60,25 @@ def scoring(directory: pathlib.Path) -> Iterator[Comparison]:
     yield Comparison("dense RBF scoring, compiled", "a bare matrix product", *sides)
 
 
-def _timed(job: Callable[[], Any]) -> tuple[Any, float]:
-    began = time.perf_counter()
-    return jax.block_until_ready(job()), time.perf_counter() - began
-
-
 def _ocr(directory: pathlib.Path, is_peer: bool) -> Found:
     words = letters.read_words(directory / "letter.data.gz").at_unit_length()
     train, test = words.where(words.folds != 0), words.where(words.folds == 0)
     if is_peer:
-        svm, taken = _timed(lambda: SVC(kernel="poly", gamma=3 ** (1 / 3)).fit(train.x, train.y))
-        predicted, predicting = _timed(lambda: svm.predict(test.x))
+        svm, taken = timed(lambda: SVC(kernel="poly", gamma=3 ** (1 / 3)).fit(train.x, train.y))
+        predicted, predicting = timed(lambda: svm.predict(test.x))
     else:
         trainer = sj.trainer(
             sj.chain(26), sj.kernel_scorer(sj.polynomial(3, offset=0, scale=3)), sj.pa1()
         )
-        state, taken = _timed(lambda: sj.fit(trainer, *train[:3], epochs=_OCR_EPOCHS))
-        predicted, predicting = _timed(lambda: sj.predict(trainer, state, test.x, test.lengths))
+        state, taken = timed(lambda: sj.fit(trainer, *train[:3], epochs=_OCR_EPOCHS))
+        predicted, predicting = timed(lambda: sj.predict(trainer, state, test.x, test.lengths))
     return {"train": taken, "predict": predicting, "score": 100 * np.mean(predicted == test.y)}
 
 
 def _yeast(directory: pathlib.Path, is_peer: bool) -> Found:
     train, (x, y) = (mulan.read_split(directory, "yeast", split) for split in ("train", "test"))
     model = OneVsRestClassifier(SVC()) if is_peer else sj.LabelVectorClassifier()
-    first, again = (_timed(lambda: model.fit(*train))[1] for _ in range(2))
+    first, again = (timed(lambda: model.fit(*train))[1] for _ in range(2))
     return {
         "train": first,
         "again": again,
@@ -90,11 +93,11 @@ def _mrda(directory: pathlib.Path, is_peer: bool) -> Found:
     columns = list(map(windows.LABELS.index, _KINDS))
     if is_peer:
         model = OneVsRestClassifier(SVC(kernel="poly", degree=2, gamma=1, coef0=1))
-        taken = 3 * _timed(lambda: model.fit(train.x, train.y[:, columns]))[1]
+        taken = 3 * timed(lambda: model.fit(train.x, train.y[:, columns]))[1]
         predicted = model.predict(test.x)
     else:
         trainer = paper.kernel_trainer()
-        state, taken = _timed(lambda: sj.fit(trainer, train.x, train.y, epochs=paper.EPOCHS))
+        state, taken = timed(lambda: sj.fit(trainer, train.x, train.y, epochs=paper.EPOCHS))
         predicted = sj.predict(trainer, state, test.x)[:, columns]
     gold = test.y[:, columns]
     return {

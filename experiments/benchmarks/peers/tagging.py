@@ -1,5 +1,6 @@
 """Spanish named entities, beside CRFsuite."""
 
+import compileall
 import pathlib
 import statistics
 import tempfile
@@ -16,8 +17,8 @@ from experiments.benchmarks.measuring import command, in_new_process
 from experiments.benchmarks.peers.comparison import (
     Comparison,
     Found,
-    cold_then_warm,
     in_processes,
+    in_turns,
     timed_by,
 )
 from experiments.corpora.conll import read_columns
@@ -28,12 +29,12 @@ _COPIES = 8  # Of the training file: 2.1 million tokens.
 
 def epoch(directory: pathlib.Path) -> Iterator[Comparison]:
     """One compiled linear epoch. Its cold time is that of all ten."""
-    ours = in_new_process(chains.fit_structjax, directory, "linear")
-    theirs = in_new_process(chains.fit_crfsuite, directory, "pa", 10)
-    sides = (
-        timed_by("epoch_seconds", side, "span_f1", 100)
-        for side in (ours | {"cold_seconds": ours["seconds"]}, theirs)
+    ours, theirs = in_turns(
+        lambda: in_new_process(chains.fit_structjax, directory, "linear"),
+        lambda: in_new_process(chains.fit_crfsuite, directory, "pa", 10),
     )
+    ours["cold_epoch_seconds"] = ours["cold_seconds"]
+    sides = (timed_by("epoch_seconds", side, "span_f1", 100) for side in (ours, theirs))
     yield Comparison("one linear epoch on Spanish, compiled", "CRFsuite's PA", *sides)
 
 
@@ -48,39 +49,27 @@ def degree_2(directory: pathlib.Path) -> Iterator[Comparison]:
 def commands(directory: pathlib.Path) -> Iterator[Comparison]:
     """Whole processes, from a file to a model and from a file to a file."""
     train, dev = directory / "esp.train", directory / "esp.testa"
+    compileall.compile_dir(sj.__path__[0], quiet=1)  # As pip leaves an installed package.
     with tempfile.TemporaryDirectory() as name:
         ours, theirs, long, output = (pathlib.Path(name, n) for n in ("a", "b", "long", "output"))
         long.write_bytes((train.read_bytes() + b"\n") * _COPIES)
-        lines = {
-            "train": (
-                (
-                    "structjax",
-                    "train",
-                    "--data",
-                    train,
-                    "--model",
-                    ours,
-                    "--kernel=linear",
-                    "--epochs=10",
-                ),
-                (_PEER, "train", train, theirs),
-            ),
-            "predict": (
-                ("structjax", "predict", "--data", long, "--model", ours),
-                (_PEER, "predict", long, theirs),
-            ),
-        }
-        scores = None
-        for work, (mine, peers) in zip(
-            ("`train --kernel=linear --epochs=10`", "`predict` on 2.1 million tokens"),
-            lines.values(),
-            strict=True,
+        options = "--model", ours, "--kernel=linear", "--epochs=10"
+        training = in_turns(
+            lambda: command("structjax", "train", "--data", train, *options),
+            lambda: command(_PEER, "train", train, theirs),
+        )
+        predicting = in_turns(
+            lambda: command("structjax", "predict", "--data", long, "--model", ours),
+            lambda: command(_PEER, "predict", long, theirs),
+        )
+        scores = (
+            _span_f1(dev, output, "structjax", "predict", "--data", dev, "--model", ours),
+            _span_f1(dev, output, _PEER, "predict", dev, theirs),
+        )
+        for work, found in (
+            ("`train --kernel=linear --epochs=10`", training),
+            ("`predict` on 2.1 million tokens", predicting),
         ):
-            found = cold_then_warm(lambda words=mine: command(*words)), command(*peers)  # type: ignore[misc]
-            scores = scores or [
-                _span_f1(dev, output, "structjax", "predict", "--data", dev, "--model", ours),
-                _span_f1(dev, output, _PEER, "predict", dev, theirs),
-            ]
             sides = (side | {"score": score} for side, score in zip(found, scores, strict=True))
             yield Comparison(f"{work}, whole process", "python-crfsuite", *sides)
         yield Comparison(

@@ -1,0 +1,186 @@
+"""Runs the training loop for a model, picks the best epoch and calibrates the confidence."""
+
+import dataclasses
+import json
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax.sharding import Mesh
+
+from structjax import shapes
+from structjax.data.examples import Table
+from structjax.dataset import Dataset
+from structjax.encoders.frames import Frame
+from structjax.features.sparse import SparseRows
+from structjax.models import calibration
+from structjax.models.learned import Learned
+from structjax.models.model import Model
+from structjax.models.task import Notice, Sites, main_score
+from structjax.training import job, locality, loop
+from structjax.training.fit import INEXACT
+from structjax.training.sharding import meshes, placements
+from structjax.training.state import State
+from structjax.training.trainer import Trainer
+
+
+class Labelled(NamedTuple):
+    """Inputs and outputs in the forms of their task."""
+
+    inputs: Any
+    outputs: Any
+    weights: Any = None
+
+
+class Reporter(NamedTuple):
+    """Where training speaks."""
+
+    notice: Notice  # Of something odd.
+    say: Notice  # What was chosen, and how it goes.
+    progress: bool | None = None  # As in `fit`.
+
+
+@dataclasses.dataclass(frozen=True)
+class Job:
+    """A model that is ready to learn from some examples."""
+
+    model: Model
+    sites: Sites
+    data: Labelled
+    reporter: Reporter
+
+    def run(self, dev: Labelled | None = None) -> Model:
+        """Returns the trained model. With `dev`, that of the best epoch, calibrated on `dev`."""
+        model, options = self.model, self.model.recipe.options
+        trainer = model.recipe.trainer(model.task, self.sites.x.shape[0])
+        if not trainer.structure.exact and self._is_new:
+            self.reporter.notice(INEXACT.capitalize() + ".")
+        mesh = meshes.of_size(options.devices)
+        packed, numbers = self._packed(trainer, mesh)
+        is_sparse = isinstance(packed.inputs, SparseRows)
+        row_size = int(np.asarray(packed.inputs.counts).max()) if is_sparse else 1  # type: ignore[union-attr]
+        model = dataclasses.replace(model, row_size=max(row_size, model.row_size))
+
+        def taken(state: State) -> Model:
+            return dataclasses.replace(model, learned=Learned.of(trainer, state, numbers))
+
+        judge = _Dev(dev, model.task.sites(dev.inputs), self.reporter) if dev else None
+        assert options.epochs is not None
+        seed = options.seed if options.shuffle else None
+        schedule = loop.Schedule(options.epochs, options.tol, seed, options.dropout or 0.0)
+        with meshes.home(mesh):
+            start = None if self._is_new else model.learned.state(trainer)
+        outcome = loop.run(trainer, packed, start, schedule, self._hooks(taken, judge), mesh)
+        trained = dataclasses.replace(taken(outcome.state), facts=self._facts(outcome))
+        temperature = judge.temperature(trained) if judge else self._grown(trained, outcome.probed)
+        if temperature is None and self._is_new:
+            self.reporter.say("There are too few examples to calibrate the confidence on.")
+        return dataclasses.replace(trained, temperature=temperature or model.temperature)
+
+    @property
+    def _is_new(self) -> bool:
+        return not self.model.learned.seen
+
+    def _packed(self, trainer: Trainer, mesh: Mesh | None) -> tuple[Dataset, np.ndarray | None]:
+        """Returns the data set, and the features' numbers in it if they are not their own."""
+        task, recipe, lengths = self.model.task, self.model.recipe, self.sites.lengths
+        options = recipe.options
+        packed = placements.pack(
+            trainer,
+            mesh,
+            recipe.matrix(self.sites),
+            task.encode(self.data.outputs, lengths),
+            None if task.name == "labels" else lengths,
+            shuffle=options.shuffle,
+            sample_weight=self.data.weights,
+        )
+        # A checkpoint, or a model that goes on, has its weights in the features' own order.
+        is_free = self._is_new and options.checkpoint is None
+        if is_free and options.kernel == "linear" and isinstance(packed.inputs, SparseRows):
+            with meshes.home(mesh):
+                return locality.renumbered(packed)
+        return packed, None
+
+    def _hooks(self, taken: Callable[[State], Model], judge: "_Dev | None") -> loop.Hooks:
+        options = self.model.recipe.options
+        described = {
+            "options": json.dumps([options.average, options.dropout, judge and judge.digest])
+        }
+        hooks = loop.Hooks(
+            checkpoint=options.checkpoint,
+            job=described,
+            progress=self.reporter.progress,
+            say=self.reporter.say,
+        )
+        if judge:
+            truth = self.model.task.truth(judge.data.outputs, judge.sites.lengths)
+            return hooks._replace(
+                job=described | {"development outputs": job.fingerprint(truth)},
+                score=lambda epoch, state: judge.score(epoch, taken(state)),
+            )
+        if self._is_new:
+            return hooks._replace(probe=lambda state, unseen: self._probe(taken(state), unseen))
+        return hooks
+
+    def _facts(self, outcome: loop.Outcome) -> dict[str, Any]:
+        examples = len(self.sites.lengths) + self.model.facts.get("examples", 0)
+        facts = {"examples": examples, "epoch": outcome.epoch}
+        if (objective := jax.device_get(outcome.state.objective)) is not None:
+            facts |= {name: float(getattr(objective, name)) for name in ("primal", "dual", "gap")}
+        return facts
+
+    def _probe(self, model: Model, unseen: np.ndarray) -> dict[str, Any] | None:
+        """Fits a temperature, as a share of the potentials' spread, on examples not yet seen."""
+        unseen = np.unique(unseen)
+        sites = self._sites_of(unseen)
+        scored = model.score(None, sites)
+        truth = model.task.truth(take(self.data.outputs, unseen), sites.lengths)
+        if (temperature := calibration.temperature(scored, truth)) is None:
+            return None
+        ratio = temperature / calibration.spread(scored.potentials)
+        return {"examples": unseen.tolist(), "ratio": ratio}
+
+    def _grown(self, model: Model, probed: dict[str, Any] | None) -> float | None:
+        """Returns the probe's temperature, grown as the scores have since the first pass."""
+        if not probed:
+            return None
+        later = model.score(None, self._sites_of(np.array(probed["examples"])))
+        return float(probed["ratio"]) * calibration.spread(later.potentials)
+
+    def _sites_of(self, examples: np.ndarray) -> Sites:
+        x, lengths = self.sites
+        return Sites(x[shapes.sites_of(examples, lengths)], lengths[examples])
+
+
+@dataclasses.dataclass(frozen=True)
+class _Dev:
+    """Development data."""
+
+    data: Labelled
+    sites: Sites
+    reporter: Reporter
+
+    @property
+    def digest(self) -> str:
+        return repr((self.sites.x.shape, float(abs(self.sites.x).sum())))
+
+    def score(self, epoch: int, model: Model) -> float:
+        predicted = model.score(self.data.inputs, self.sites, lambda _: None).best()
+        name, value = main_score(model.task.scores(self.data.outputs, predicted))
+        self.reporter.say(f"Epoch {epoch}: {name} {value:.4f} on the development data.")
+        return value
+
+    def temperature(self, model: Model) -> float | None:
+        truth = model.task.truth(self.data.outputs, self.sites.lengths)
+        return calibration.temperature(model.score(self.data.inputs, self.sites), truth)
+
+
+def take(items: Any, index: np.ndarray) -> Any:
+    """Returns some of the inputs or outputs of any task."""
+    if isinstance(items, Frame):
+        return Frame({name: cells[index] for name, cells in items.columns.items()}, len(index))
+    if isinstance(items, Table):
+        strings = {name: take(cells, index) for name, cells in items.strings.items()}
+        return Table(len(index), items.numbers[index], items.number_names, strings)
+    return [items[i] for i in index] if isinstance(items, Sequence) else items[index]

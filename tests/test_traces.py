@@ -1,0 +1,85 @@
+"""Traces that are kept between processes must never be stale."""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import structjax as sj
+from structjax import traces
+from structjax.parts import Parts
+from structjax.structures.chain import Chain
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """Moves the traces. JAX's own cache stays where it was opened."""
+    jax.jit(lambda x: x + 1)(0)
+    before = jax.config.jax_compilation_cache_dir
+    jax.config.update("jax_compilation_cache_dir", str(tmp_path))
+    yield tmp_path / "structjax"
+    jax.config.update("jax_compilation_cache_dir", before)
+
+
+def counted(calls):
+    """Returns a function that passes for the library's own, and notes each time it is traced."""
+
+    def best(structure, potentials):
+        calls.append(1)
+        return {"path": structure.best(potentials)}
+
+    best.__module__, best.__qualname__ = "structjax.example", "best"
+    return lambda *args: jax.jit(traces.kept(best))(*args)["path"].tolist()
+
+
+def potentials(structure, *tags):
+    sites = np.eye(structure.num_tags, dtype=np.float32)[list(tags)]
+    return Parts(sites, np.zeros(structure.layout.shared, np.float32), np.int32(len(tags)))
+
+
+def test_a_trace_serves_other_values_but_not_other_shapes_or_settings(folder, monkeypatch):
+    best = counted(calls := [])
+    assert best(sj.chain(3), potentials(sj.chain(3), 2, 0)) == [2, 0]
+    assert best(sj.chain(3), potentials(sj.chain(3), 1, 2)) == [1, 2]
+    assert len(calls) == 1
+    assert best(sj.chain(3), potentials(sj.chain(3), 1)) == [1]
+    assert best(sj.chain(3, margin="sqrt"), potentials(sj.chain(3), 1)) == [1]
+    with jax.numpy_rank_promotion("warn"), pytest.warns(UserWarning, match="rank promotion"):
+        best(sj.chain(3), potentials(sj.chain(3), 1))
+    monkeypatch.setattr(traces, "_source", lambda: "another release")
+    best(sj.chain(3), potentials(sj.chain(3), 1))
+    assert len(calls) == len(list(folder.iterdir())) == 5
+
+
+def test_a_damaged_trace_is_made_again(folder):
+    best, arguments = counted(calls := []), (sj.chain(3), potentials(sj.chain(3), 2, 0))
+    best(*arguments)
+    (path,) = folder.iterdir()
+    path.write_bytes(path.read_bytes()[:-9])
+    assert best(*arguments) == best(*arguments) == [2, 0]
+    assert len(calls) == 2
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Backwards(Chain):
+    def best(self, potentials):
+        return super().best(potentials)[::-1]
+
+
+def test_no_trace_of_a_users_code_is_kept(folder):
+    best, chain = counted([]), sj.chain(3)
+    own = Backwards(chain.cost, chain.allowed, 3, 1)
+    assert best(own, potentials(chain, 2, 0)) == [0, 2]
+    assert not folder.exists()
+    kernel = sj.kernel_scorer(lambda a, b: jnp.minimum(a, b).sum())
+    assert traces._path(jax.tree.structure(kernel)) is None
+    assert traces._path(jax.tree.structure(sj.kernel_scorer(sj.rbf()))) is not None
+
+
+def test_a_fitted_state_is_free_to_move_between_devices():
+    trainer = sj.trainer(sj.label_vector(1), sj.linear_scorer(), sj.pa1())
+    state = sj.fit(trainer, [[1.0], [-1.0]], [[1], [0]])
+    assert not any(leaf.committed for leaf in jax.tree.leaves(state))
