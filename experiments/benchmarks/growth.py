@@ -44,6 +44,7 @@ def _corpus(directory: pathlib.Path, copies: int) -> dict[str, float]:
 
 
 def _epoch(case: str, size: int) -> dict[str, float]:
+    y: np.ndarray
     rng, lengths = np.random.default_rng(0), None
     values = rng.integers(_FEATURES // _ENTRIES, size=(_SITES, _ENTRIES))
     columns = (values + np.arange(0, _FEATURES, _FEATURES // _ENTRIES)).ravel()  # As of templates.

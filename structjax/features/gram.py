@@ -13,11 +13,9 @@ from structjax.parts import changed_sites
 if TYPE_CHECKING:
     from structjax.features.sparse import SparseRows
 
-PAIRWISE_ENTRIES = 128  # Up to this many in a row, comparing entries beats sorting them.
-
-# By whether rows are aligned: up to how many rows comparing always wins, and past that, up to how
-# many pairs for each row.
-_PAIRWISE_ROWS, _PAIRS = {False: 256, True: 2048}, {False: 4, True: 64}
+_PAIRWISE_ROWS, PAIRWISE_ENTRIES = 256, 128  # Up to these, comparing entries beats merging them.
+_PAIRS, _ALIGNED_PAIRS = 4, 32  # Past them, it does so for up to this many pairs for each row.
+_SORTING = 200  # Numbers that can be cleared in the time that sorting takes for each entry.
 
 _Entries = tuple[Array, Array]  # A row's features and values, as `[size, 1]`.
 
@@ -44,10 +42,11 @@ def gram_times(
     def pairwise() -> Array:
         return loops.loop(num_sources, add_source, jnp.zeros_like(change))
 
-    if len(x) <= _PAIRWISE_ROWS[aligned]:
+    if len(x) <= _PAIRWISE_ROWS:
         return pairwise()
     # Two trees differ at a few of their many spans.
-    is_few = num_sources <= _PAIRS[aligned] * len(x) // jnp.maximum(num_targets, 1)
+    most = (_ALIGNED_PAIRS if aligned else _PAIRS) * len(x)
+    is_few = num_sources <= most // jnp.maximum(num_targets, 1)
     return lax.cond(is_few, pairwise, lambda: _merged(x, change))
 
 
@@ -77,8 +76,12 @@ def _dot(a: _Entries, b: _Entries) -> Scalar:
 
 
 def _merged(x: "SparseRows", change: Array) -> Array:
-    """Takes time that follows the entries rather than their square, but has to sort them."""
+    """Takes time that follows the entries rather than their square, by numbering their features."""
     features, values = x.entries()
-    _, own = jnp.unique(features, return_inverse=True, size=features.size)
+    if x.num_features <= _SORTING * features.size:
+        entries = jnp.arange(features.size, dtype=jnp.int32).reshape(features.shape)
+        own = xla.take(jnp.zeros(x.num_features, jnp.int32).at[features].max(entries), features)
+    else:
+        _, own = jnp.unique(features, return_inverse=True, size=features.size)
     compact = x.of_padded(own.reshape(features.shape).T, values.T, features.size)
     return compact.matmul(compact.add_outer(jnp.zeros((own.size, change.shape[1])), change))

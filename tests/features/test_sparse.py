@@ -22,7 +22,9 @@ def operations(rows, matrix, change):
     )
 
 
-@pytest.mark.parametrize(("rows", "features", "size"), [(5, 4, 4), (9, 500, 7), (300, 400, 70)])
+@pytest.mark.parametrize(
+    ("rows", "features", "size"), [(5, 4, 4), (9, 500, 7), (300, 400, 70), (3, 80_000, 130)]
+)
 @given(seed=st.integers(0, 10**6))
 def test_sparse_rows_compute_what_dense_matrices_do(rows, features, size, seed):
     rng = np.random.default_rng(seed)

@@ -41,7 +41,7 @@ def experiment(output_dir: pathlib.Path) -> binary.Results:
     print(tabulate.tabulate(rows, comparison.HEADERS, "github"))
     idle = in_new_process(comparison.idle)["peak_gb"]
     print(f"A process that has only imported the libraries and run JAX once holds {idle:.2f} GB.")
-    results = {"idle_gb": idle} | {row.work: row._asdict() for row in found}
+    results: binary.Results = {"idle_gb": idle} | {row.work: row._asdict() for row in found}
     if "growth" in _CASES.value:
         results["growth"] = growth.measured(growth.CASES, output_dir, among_all=True)
         rows += growth.rows(results["growth"])

@@ -1,6 +1,5 @@
 """Kernel models, beside scikit-learn's `SVC` and a bare matrix product."""
 
-import functools
 import pathlib
 from collections.abc import Iterator
 
@@ -40,7 +39,8 @@ def ocr(directory: pathlib.Path) -> Iterator[Comparison]:
 def yeast(directory: pathlib.Path) -> Iterator[Comparison]:
     """The default classifier, which is RBF. The score is micro F1."""
     sides = in_turns(
-        *(functools.partial(in_new_process, _yeast, directory, p) for p in (False, True))
+        lambda: in_new_process(_yeast, directory, False),
+        lambda: in_new_process(_yeast, directory, True),
     )
     for work, key in (("a process's first fit", "train"), ("its second", "again")):
         yield Comparison(
