@@ -1,16 +1,12 @@
 """Schemes in which tags mark spans, such as `B-PER I-PER O`."""
 
+import collections
 import dataclasses
 import functools
 import itertools
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
-
-import numpy as np
-
-from structjax.data.key_index import numbered
-from structjax.data.token_columns import Column
 
 OUTSIDE = "O"
 
@@ -47,9 +43,9 @@ class Scheme:
             before = end, label
         return tags
 
-    def middle(self, run: Sequence[object]) -> str:
+    def middle(self, triple: Sequence[object]) -> str:
         """Returns its tag for the middle one of three tokens, given their tags in any scheme."""
-        return self.write(read_spans(run), 3)[1]
+        return self.write(read_spans(triple), 3)[1]
 
     def tag(self, prefix: str, label: str) -> str:
         """Returns one tag."""
@@ -93,28 +89,16 @@ def marks_spans(tags: Iterable[object]) -> bool:
     return fits and (any(label for _, label in inside) or {"B", "I"} <= prefixes)
 
 
-def contexts(sequences: Sequence[Sequence[Any]], reach: int) -> tuple[list[list[Any]], np.ndarray]:
-    """Returns the distinct runs of tags within `reach` of a token, and which one each token has.
+def triples(sequences: Iterable[Sequence[Any]]) -> Iterator[tuple[Any, Any, Any]]:
+    """Returns each token's tag between its neighbours'.
 
-    A token's tag in any scheme follows from its own and its two neighbours' in any other. So a
-    corpus needs only its few distinct runs of three converted.
+    The three decide its tag in any other scheme, and a corpus has few that are distinct.
 
-    >>> runs, which = contexts([["B", "I"], ["B", "I"]], reach=1)
-    >>> runs, which.tolist()
-    ([['O', 'B', 'I'], ['B', 'I', 'O']], [0, 1, 0, 1])
+    >>> list(triples([["B", "I"], ["B"]]))
+    [('O', 'B', 'I'), ('B', 'I', 'O'), ('O', 'B', 'O')]
     """
-    margin: list[Any] = [OUTSIDE] * reach
-    line, lengths = [*margin], np.array([*map(len, sequences)], int)
-    for sequence in sequences:
-        line.extend(sequence)
-        line.extend(margin)
-    tags, numbers = Column.of(line)
-    places = np.arange(lengths.sum()) + (reach * np.arange(len(lengths))).repeat(lengths)
-    keys = np.zeros(len(places), np.int64)
-    for offset in range(2 * reach + 1):
-        keys = keys * len(tags) + numbers[offset:].take(places)
-    which, firsts = numbered(keys.view(np.uint64))
-    return [line[first : first + 2 * reach + 1] for first in places[firsts].tolist()], which
+    padded = ([OUTSIDE, *tags, OUTSIDE] for tags in sequences)
+    return itertools.chain.from_iterable(zip(p, p[1:], p[2:], strict=False) for p in padded)
 
 
 def detect_scheme(sequences: Sequence[Sequence[object]]) -> Scheme | None:
@@ -124,19 +108,16 @@ def detect_scheme(sequences: Sequence[Sequence[object]]) -> Scheme | None:
     separators = {str(tag)[1:2] for tag in tags} - {""}
     if not marks_spans(tags) or len(separators) > 1:
         return None
-    runs, which = contexts(sequences, reach=1)
-    counts = np.bincount(which)
+    counts = collections.Counter(triples(sequences))
+    in_spans = {triple: count for triple, count in counts.items() if triple[1] != OUTSIDE}
 
-    def fit(name: str) -> int:
-        """Returns how many tokens in spans have the tag that this scheme would give them."""
-        scheme = Scheme(name, min(separators, default="-"))
-        return counts @ [OUTSIDE != run[1] == scheme.middle(run) for run in runs]
+    def fit(scheme: Scheme) -> int:
+        """Returns how many tokens in spans have the tag that a scheme would give them."""
+        return sum(count for own, count in in_spans.items() if own[1] == scheme.middle(own))
 
-    if prefixes <= {"B", "I"}:
-        name = max("IOB2", "IOB1", key=fit)  # Real files stray from their scheme, so most decide.
-    else:
-        # Other schemes, such as IOE2, use some of the same letters in another way.
-        name = "IOBES" if prefixes <= set("BIES") else "BILOU"
-        if fit(name) < 0.95 * (counts @ [run[1] != OUTSIDE for run in runs]):
-            return None
-    return Scheme(name, min(separators, default="-"))
+    separator = min(separators, default="-")
+    if prefixes <= {"B", "I"}:  # Real files stray from their scheme, so most spans decide.
+        return max(Scheme("IOB2", separator), Scheme("IOB1", separator), key=fit)
+    # Other schemes, such as IOE2, use some of the same letters in another way.
+    scheme = Scheme("IOBES" if prefixes <= set("BIES") else "BILOU", separator)
+    return scheme if fit(scheme) >= 0.95 * sum(in_spans.values()) else None

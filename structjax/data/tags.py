@@ -67,26 +67,37 @@ class TagSet:
         """
         sequences = checked_sequences(sequences, "tags", lengths)
         numbers = {tag: number for number, tag in enumerate(self.tags)}
-        contexts, which = spans.contexts(sequences, reach=self.scheme is not None)
-        encoded = []
-        for context in contexts:
-            given = tag = context[len(context) // 2]
-            if self.scheme is not None:
-                tag = self.learned_as.middle(context)
+
+        @functools.cache
+        def number(triple: tuple[Hashable, ...]) -> int:
+            given = triple[1]
+            tag = given if self.scheme is None else self.learned_as.middle(triple)
             if tag not in numbers or (tag == spans.OUTSIDE != given):
                 index = next(i for i, sequence in enumerate(sequences) if given in list(sequence))
                 raise ValueError(f"sequence {index} has the tag {given!r}, which is not in the set")
-            encoded.append(numbers[tag])
-        return np.array(encoded, np.int32).take(which)
+            return numbers[tag]
+
+        return np.fromiter(map(number, spans.triples(sequences)), np.int32)
 
     def decode(self, numbers: Any, lengths: Any) -> list[list[Any]]:
         """Returns each sequence's tags, as the user writes them, from numbers that are joined."""
-        numbers, ends = np.asarray(numbers), np.append(0, np.cumsum(lengths, dtype=int))
-        if numbers.shape != (ends[-1],) or not np.all((numbers >= 0) & (numbers < len(self))):
-            raise ValueError(f"numbers must be {ends[-1]} tags from 0 to {len(self) - 1}")
-        names = self.written_tags
-        tags = np.fromiter(names, object, len(names))[self._written(numbers, ends)].tolist()
-        return shapes.cut(tags, np.diff(ends))
+        numbers, lengths = np.asarray(numbers), np.array([*lengths], int)
+        if numbers.shape != (lengths.sum(),) or not np.all((numbers >= 0) & (numbers < len(self))):
+            raise ValueError(f"numbers must be {lengths.sum()} tags from 0 to {len(self) - 1}")
+        if self.scheme is None:
+            return shapes.cut([self.tags[n] for n in numbers.astype(int).tolist()], lengths)
+        scheme, names, size = self.scheme, (*self.tags, spans.OUTSIDE), len(self) + 1
+
+        @functools.cache
+        def written(key: int) -> str:
+            return scheme.middle([names[key // size**place % size] for place in (2, 1, 0)])
+
+        # As `spans.triples`, with each one as a number, which is twice as quick to look up.
+        line, edges = np.concatenate([[0], numbers, [0]]).astype(int), lengths.cumsum()
+        before, after = line[:-1].copy(), line[1:].copy()
+        before[0] = before[edges] = after[edges] = size - 1
+        keys = (before[:-1] * size + line[1:-1]) * size + after[1:]
+        return shapes.cut(list(map(written, keys.tolist())), lengths)
 
     @functools.cached_property
     def written_tags(self) -> tuple[Hashable, ...]:
@@ -129,26 +140,6 @@ class TagSet:
     @functools.cached_property
     def _labels(self) -> list[str]:
         return list(dict.fromkeys(spans.split_tag(t)[1] for t in self.tags if t != spans.OUTSIDE))
-
-    def _written(self, numbers: np.ndarray, ends: np.ndarray) -> np.ndarray:
-        """Returns each token's place in `written_tags`. This is `spans.read_spans` on arrays."""
-        if self.scheme is None:
-            return numbers.astype(int)
-        outside, roles = int(spans.OUTSIDE in self.tags), spans.PREFIXES[self.scheme.name]
-        label, prefix = np.divmod(
-            numbers.astype(int) - outside, 4 if self.learned_as == _WITH_ENDS else 2
-        )
-        same = np.zeros(len(numbers) + 1, bool)  # Whether a token has the label of the one before.
-        same[1:-1] = label[1:] == label[:-1]
-        same[ends] = False
-        joined = same.copy()  # The prefixes are numbered B, I, E, S.
-        joined[1:-1] &= (prefix[:-1] < 2) & (prefix[1:] % 3 != 0)
-        prefixes = list(dict.fromkeys("B" + roles))
-        first, inner, last, only = map(prefixes.index, roles)
-        written = np.array([only, first, last, inner])[2 * joined[:-1] + joined[1:]]
-        if self.scheme.name == "IOB1":
-            written[same[:-1] & ~joined[:-1]] = 0
-        return np.where(label < 0, 0, outside + label * len(prefixes) + written)
 
 
 def tag_set(
