@@ -13,14 +13,16 @@ import os
 import pathlib
 import pickle
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import jax
 import jaxlib.version
 
+import structjax
 from structjax import archive
 
 _Tree = TypeVar("_Tree")
+_Trace: TypeAlias = tuple["jax.export.Exported", Any]  # With the shape of its results' pytree.
 
 _VERSIONED = ("builtins", "functools", "jax", "jaxlib", "numpy", "structjax")
 
@@ -42,19 +44,18 @@ def kept(function: Callable[..., Any], *context: Any, **static: Any) -> Callable
         types = [repr(jax.typeof(leaf)) for leaf in leaves]
         if (path := _path(function.__module__, name, static, context, tree, types)) is None:
             return bound(*args)
-        try:
-            program, results = _loaded(path.read_bytes())
-        except Exception:  # It is missing, or damaged in any of many ways.
-            saved = _traced(bound, tree, leaves)
-            with contextlib.suppress(OSError):
-                path.parent.mkdir(parents=True, exist_ok=True)
-                with archive.replacing(path) as file:
-                    file.write(saved)
-            program, results = _loaded(saved)
+        if (found := _loaded(path) or _saved(path, bound, tree, leaves)) is None:
+            return bound(*args)
+        program, results = found
         return jax.tree.unflatten(results, program.call(*leaves))
 
     call.__name__ = function.__name__  # For JAX's logs.
     return call
+
+
+def any_committed(tree: Any) -> bool:
+    """Returns whether the user has tied some of these arrays to a device."""
+    return any(getattr(leaf, "committed", False) for leaf in jax.tree.leaves(tree))
 
 
 def committed(tree: _Tree) -> _Tree:
@@ -72,7 +73,10 @@ def _on_cpu() -> bool:
     return jax.default_backend() == "cpu" and jax.sharding.get_abstract_mesh().empty
 
 
-def _traced(function: Callable[..., Any], tree: Any, leaves: list[Any]) -> bytes:
+def _saved(
+    path: pathlib.Path, function: Callable[..., Any], tree: Any, leaves: list[Any]
+) -> _Trace | None:
+    """Traces a function into a file, and returns what a later process will find there."""
     trees = []
 
     def flat(*leaves: Any) -> list[Any]:
@@ -80,18 +84,26 @@ def _traced(function: Callable[..., Any], tree: Any, leaves: list[Any]) -> bytes
         trees.append(result_tree)
         return results
 
-    program = jax.export.export(jax.jit(flat))(*map(jax.typeof, leaves))
-    content = pickle.dumps((program.serialize(), trees[0]))
-    return hashlib.sha256(content).digest() + content
+    # The caller then traces as usual, and so raises any error that is not one of keeping.
+    with contextlib.suppress(Exception):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        archive.check_writable(path)
+        program = jax.export.export(jax.jit(flat))(*map(jax.typeof, leaves))
+        content = pickle.dumps((program.serialize(), trees[0]))
+        if _is_as_imported():
+            with archive.replacing(path) as file:
+                file.write(hashlib.sha256(content).digest() + content)
+    return _loaded(path)
 
 
-def _loaded(saved: bytes) -> tuple[jax.export.Exported, Any]:
-    digest, content = saved[:32], saved[32:]
-    if hashlib.sha256(content).digest() != digest:
-        raise ValueError("the trace is damaged")
-    # The folder holds machine code too, so it is trusted already.
-    program, results = pickle.loads(content)
-    return jax.export.deserialize(program), results
+def _loaded(path: pathlib.Path) -> _Trace | None:
+    """Returns None if the file is missing or damaged."""
+    with contextlib.suppress(OSError), open(path, "rb") as file:
+        if file.read(32) == hashlib.sha256(content := file.read()).digest():
+            # The folder holds machine code too, so it is trusted already.
+            program, results = pickle.loads(content)
+            return jax.export.deserialize(program), results
+    return None
 
 
 def _path(*key: Any) -> pathlib.Path | None:
@@ -124,8 +136,20 @@ class _Describer(pickle.Pickler):
 
 @functools.cache
 def _source() -> str:
-    """Returns a digest of the code that makes traces."""
+    """Returns a digest of the code that makes traces, or raises if that is not the code on disk."""
     digest = hashlib.sha256(f"{jax.__version__} {jaxlib.version.__version__}".encode())
-    for path in sorted(pathlib.Path(__file__).parent.rglob("*.py")):
+    for path in _files():
         digest.update(path.read_bytes())
+    if not _is_as_imported():
+        raise ImportError("the source files are missing, or have changed")
     return digest.hexdigest()
+
+
+def _is_as_imported() -> bool:
+    """Returns False after an upgrade or an edit under a running process, or in a zip file."""
+    changes = [max(status.st_mtime, status.st_ctime) for status in map(os.stat, _files())]
+    return bool(changes) and max(changes) < structjax._IMPORTED  # type: ignore[attr-defined]
+
+
+def _files() -> list[pathlib.Path]:
+    return sorted(pathlib.Path(__file__).parent.rglob("*.py"))

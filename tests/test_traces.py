@@ -83,3 +83,11 @@ def test_a_fitted_state_is_free_to_move_between_devices():
     trainer = sj.trainer(sj.label_vector(1), sj.linear_scorer(), sj.pa1())
     state = sj.fit(trainer, [[1.0], [-1.0]], [[1], [0]])
     assert not any(leaf.committed for leaf in jax.tree.leaves(state))
+    again = sj.fit(trainer, [[1.0], [-1.0]], [[1], [0]], state=jax.device_get(state))
+    assert again.seen == 40
+
+
+def test_no_trace_is_kept_once_the_source_is_newer_than_the_process(folder, monkeypatch):
+    monkeypatch.setattr(sj, "_IMPORTED", 0)
+    assert counted([])(sj.chain(3), potentials(sj.chain(3), 2, 0)) == [2, 0]
+    assert not list(folder.glob("*"))

@@ -45,11 +45,12 @@ def _run_to_exit(arguments: argparse.Namespace) -> int:
     except Exception:
         traceback.print_exc()
         status = 1
-    if status or not processes.are_several():
+    if status:
         # At a normal exit JAX would take its time, and would wait for any other processes.
         _drop_output()
         sys.stderr.flush()
         os._exit(status)
+    gc.freeze()  # Otherwise the exit would search all objects for garbage.
     return status
 
 

@@ -73,10 +73,8 @@ class FeatureIndex:
         of_template = np.split(features, np.bincount(owners, minlength=count).cumsum())
 
         sizes = plan.num_values[plan.single_readings]
-        self._starts, self._singles = (
-            sizes.cumsum() - sizes,
-            np.full(sizes.sum(), self._size, np.int32),
-        )
+        self._starts = sizes.cumsum() - sizes
+        self._singles = np.full(sizes.sum(), self._size, np.int32)
         for start, template in zip(self._starts, plan.singles, strict=True):
             self._singles[start:][keys[of_template[template]]] = of_template[template]
 

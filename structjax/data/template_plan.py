@@ -110,10 +110,8 @@ class Plan:
 
     def words(self, text: Text) -> np.ndarray:
         """Returns `[places, tokens]`: the row of the table at each single template's place."""
-        rows, earliest = (
-            np.empty((len(self._places), len(text.tokens)), np.int32),
-            text.tokens - self._before,
-        )
+        rows = np.empty((len(self._places), len(text.tokens)), np.int32)
+        earliest = text.tokens - self._before
         for own, (column, offset) in zip(rows, self._places, strict=True):
             text.line[column, self._before + offset :].take(earliest, out=own, mode="clip")
         return rows

@@ -29,9 +29,8 @@ class WordValues:
         """Returns `[words, functions]`, and gives each value that is new a number."""
         table, words = self._blank(words), list(map(_composed, words))
         for column, function, known in zip(table.T, self._functions, self._numbers, strict=True):
-            more = collections.defaultdict(
-                itertools.count(FIRST_VALUE + len(known)).__next__, known
-            )
+            fresh = itertools.count(FIRST_VALUE + len(known))
+            more = collections.defaultdict(fresh.__next__, known)
             column[:] = np.fromiter(map(more.__getitem__, function(words)), np.int32, len(words))
             known.update(more)
         return table
@@ -43,9 +42,8 @@ class WordValues:
         rows = self._rows
         if new := list(itertools.filterfalse(rows.__contains__, words)):
             table, composed = self._blank(new), list(map(_composed, new))
-            for column, function, known in zip(
-                table.T, self._functions, self._numbers, strict=True
-            ):
+            readings = zip(table.T, self._functions, self._numbers, strict=True)
+            for column, function, known in readings:
                 column[:] = list(map(known.get, function(composed), itertools.repeat(UNKNOWN)))
             rows.update(zip(new, map(np.ndarray.tobytes, table), strict=True))
         numbers = np.frombuffer(b"".join(map(rows.__getitem__, words)), np.int32)

@@ -29,10 +29,8 @@ class Grid(NamedTuple):
         """Cuts lines of UTF-8 at a separator."""
         codes = np.frombuffer(text, np.uint8)
         ends = np.flatnonzero((codes == LINE_FEED) | (codes == ord(separator)))
-        breaks, firsts = (
-            np.append(-1, ends),
-            np.append(0, 1 + np.flatnonzero(codes[ends] == LINE_FEED)),
-        )
+        breaks = np.append(-1, ends)
+        firsts = np.append(0, 1 + np.flatnonzero(codes[ends] == LINE_FEED))
         return Grid(text, breaks, firsts, np.diff(breaks[firsts]) > 1)
 
     def bounds(self, lines: np.ndarray, columns: Sequence[int]) -> np.ndarray:

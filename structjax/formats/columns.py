@@ -153,9 +153,8 @@ class Columns(Reader[_Run]):
 def _template(run: _Run) -> str:
     """Returns the run's text with a `%s` as the last cell of each token."""
     codes = np.frombuffer(run.text.replace("%", "%%").encode(), np.uint8).copy()
-    codes[np.flatnonzero(codes == cells.LINE_FEED)[run.is_token]] = (
-        0xFF  # UTF-8 never uses this byte.
-    )
+    ends = np.flatnonzero(codes == cells.LINE_FEED)
+    codes[ends[run.is_token]] = 0xFF  # UTF-8 never uses this byte.
     return codes.tobytes().replace(b"\xff", f"{run.separator}%s\n".encode()).decode()
 
 

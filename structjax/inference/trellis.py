@@ -42,8 +42,7 @@ def forward(
         here = jnp.append(xla.take(emissions, t), -jnp.inf)
         moved = semiring.sum(scores[..., None] + moves) + here
         # Scores stay near zero. Along a long sequence, float32 would lose their differences.
-        # The top is that of the token before, so that finding it does not wait for this step.
-        top = xla.largest(lax.stop_gradient(scores).ravel())
+        top = xla.largest(lax.stop_gradient(moved).ravel())
         top = jnp.where((t < length) & (top > -jnp.inf), top, 0)
         return xla.put(table, t, scores), jnp.where(t < length, moved - top, scores), offset + top
 

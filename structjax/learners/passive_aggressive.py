@@ -42,21 +42,26 @@ class PassiveAggressive:
     ) -> tuple[Parts, Scalar, None]:
         """Returns the statistics to add to the model, and the hinge loss."""
         rival = find_rival(structure, potentials, gold, self.rival)
+        dtype = jnp.result_type(float, potentials.sites)
 
-        def away() -> tuple[Parts, Scalar]:
+        def away() -> list[Array]:
             loss, difference = violation(structure, potentials, gold, rival)
             squared_norm = respond(difference, difference.sites).dot(difference)
             # A kernel that overflows would otherwise make every step zero without a sign of it.
             reported = jnp.where(jnp.isfinite(squared_norm), jnp.maximum(loss, 0), jnp.nan)
-            return difference * self.step_size(loss, squared_norm), reported
+            change = difference * self.step_size(loss, squared_norm)
+            return [part.astype(dtype) for part in (change.sites, change.shared, reported)]
 
-        def passive() -> tuple[Parts, Scalar]:
-            """What `away` returns if the rival is the gold output, in less time."""
-            sites, shared = map(jnp.zeros_like, (potentials.sites, potentials.shared))
-            return Parts(sites, shared, potentials.length), jnp.zeros(())
+        def passive() -> list[Array]:
+            """Takes less time where the rival is the gold output. It still reports overflow."""
+            loss = jnp.where(jnp.isfinite(xla.total(potentials.sites)), 0, jnp.nan).astype(dtype)
+            return [
+                *(jnp.zeros(a.shape, dtype) for a in (potentials.sites, potentials.shared)),
+                loss,
+            ]
 
-        change, loss = lax.cond(xla.batch_max((rival != gold).any()), away, passive)
-        return change, loss, None
+        sites, shared, loss = lax.cond(xla.batch_max((rival != gold).any()), away, passive)
+        return Parts(sites, shared, potentials.length), loss, None
 
 
 def pa(*, rival: str = "max_loss") -> PassiveAggressive:

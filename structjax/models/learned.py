@@ -45,26 +45,26 @@ class Learned:
     @staticmethod
     def of(trainer: Trainer, state: State, rows: np.ndarray | None = None) -> "Learned":
         """Copies a state to the host. If features were renumbered, `rows` has their numbers."""
-        support, seen = getattr(state.scores, "support", None), int(state.seen)
-        weights = (support or state.scores).weights  # type: ignore[union-attr]
+        support, seen, inputs = getattr(state.scores, "support", None), int(state.seen), None
         if support is not None:
-            rows, support = (
-                np.arange(int(support.count)),
-                support.inputs.to_host(int(support.count)),
+            rows = np.arange(int(support.count))
+            inputs = support.inputs.to_host(len(rows))
+
+        def averaged(weights: Weights, rows: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+            """Returns `Weights.averaged` and how far behind it is, with no copy to spare."""
+            mean, lag = (
+                np.array(part) if rows is None else np.asarray(part).take(rows, axis=0)
+                for part in (weights.current, weights.lag)
             )
+            if trainer.average:
+                lag /= max(seen, 1)
+                mean -= lag
+            return mean, lag
 
-        def copied(array: jax.Array, rows: np.ndarray | None) -> np.ndarray:
-            return np.array(array) if rows is None else np.asarray(array).take(rows, axis=0)
-
-        pairs = (weights, rows), (state.shared, None)
-        sites, shared = means = [copied(own.current, at) for own, at in pairs]
-        if not trainer.average:
-            return Learned(sites, shared, support, seen)
-        ahead = [copied(own.lag, at) for own, at in pairs]
-        for mean, lag in zip(means, ahead, strict=True):  # `Weights.averaged`, without copies.
-            lag /= max(seen, 1)
-            mean -= lag
-        return Learned(sites, shared, support, seen, (ahead[0], ahead[1]))
+        sites, sites_ahead = averaged((support or state.scores).weights, rows)  # type: ignore[union-attr]
+        shared, shared_ahead = averaged(state.shared, None)
+        ahead = (sites_ahead, shared_ahead) if trainer.average else None
+        return Learned(sites, shared, inputs, seen, ahead)
 
     def carried(self, carry: Carry, width: int, blocks: int) -> "Learned":
         """Returns the same model with new outputs, and each of `blocks` of features widened."""

@@ -157,7 +157,8 @@ class _Loop:
     def state(self, whole: Snapshot) -> State:
         with meshes.home(self.mesh):
             closed = epoch.finish(self.start, whole.run, self.data, whole.objective)
-            closed = closed if self.start.seen.committed else traces.uncommitted(closed)
+            if not traces.any_committed((self.trainer, self.start)):
+                closed = traces.uncommitted(closed)
             memories = closed.memories
             if memories is not None:
                 memories = memories.first(int(np.asarray(self.data.firsts)[-1]))

@@ -88,7 +88,7 @@ class OneDevice:
             sweep: Any = jax.jit(type(scores).open)(scores, self.data)
             sweep = dataclasses.replace(sweep, weights=run.sweep.weights)
             run = dataclasses.replace(run, sweep=sweep)
-        return traces.committed(run)
+        return run if traces.any_committed((self.trainer, self.start)) else traces.committed(run)
 
     def planned(self, order: Order, dropout: Dropout) -> Plan:
         """Returns an epoch's data and order."""

@@ -118,3 +118,9 @@ def test_one_nan_under_jit_is_not_passed_over():
     path, score = jax.jit(sj.viterbi)(np.array([[1, 2.0], [np.nan, 0], [0, 1]]), np.zeros((2, 2)))
     assert np.isnan(score)
     assert path.tolist() == [-1] * 3
+
+
+def test_a_huge_score_that_forces_a_tag_does_not_round_the_next_tokens_away():
+    emissions, transitions = np.float32([[1e9, 0], [0, 5], [3, 0]]), np.zeros((2, 2))
+    assert sj.viterbi(emissions, transitions)[0].tolist() == [0, 1, 0]
+    assert sj.tag_marginals(emissions, transitions)[1, 1] == pytest.approx(1 / (1 + np.exp(-5)))
