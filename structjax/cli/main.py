@@ -30,6 +30,7 @@ _COMMANDS = {
 def main() -> None:
     """Runs the command that the arguments name."""
     logging.getLogger("jax").setLevel(logging.ERROR)  # absl would print its search for a TPU.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")  # Its idle threads would spin for 0.1 s.
     gc.set_threshold(1_000_000)  # Tokens and traces are many small objects, and none is garbage.
     bytes(31 * 2**20)  # Once glibc has freed this, it keeps smaller arrays' memory for reuse.
     for stream in (sys.stdout, sys.stderr):

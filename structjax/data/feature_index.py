@@ -95,7 +95,8 @@ class FeatureIndex:
             width = table.shape[1]
             cells = (pattern.shifts * width + np.arange(width))[:, None] + text.tokens * width
             joint.append(found.take(cells))
-        of_words = self._singles.take(text.table[:, plan.single_readings] + self._starts)
+        values = text.table.view(np.int64)[plan.single_readings]
+        of_words = self._singles.take(values.T + self._starts)
         return Found(plan, of_words, plan.words(text), np.vstack(joint), text.lengths, self._size)
 
 

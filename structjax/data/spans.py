@@ -43,7 +43,8 @@ class Scheme:
             before = end, label
         return tags
 
-    def middle(self, triple: Sequence[object]) -> str:
+    @functools.lru_cache(4096)  # noqa: B019 (Schemes are few, and may live for ever.)
+    def middle(self, triple: tuple[object, ...]) -> str:
         """Returns its tag for the middle one of three tokens, given their tags in any scheme."""
         return self.write(read_spans(triple), 3)[1]
 

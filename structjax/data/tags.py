@@ -10,7 +10,9 @@ import numpy as np
 
 from structjax import shapes
 from structjax.data import spans
+from structjax.data.key_index import numbered
 from structjax.data.sequences import checked_sequences
+from structjax.data.token_columns import Column
 
 # Tags that mark where a span ends let the model use the evidence for that. See docs/chains.md.
 _WITH_ENDS, _WITHOUT_ENDS = spans.Scheme("IOBES"), spans.Scheme("IOB2")
@@ -88,16 +90,18 @@ class TagSet:
             return shapes.cut([self.tags[n] for n in numbers.astype(int).tolist()], lengths)
         scheme, names, size = self.scheme, (*self.tags, spans.OUTSIDE), len(self) + 1
 
-        @functools.cache
         def written(key: int) -> str:
-            return scheme.middle([names[key // size**place % size] for place in (2, 1, 0)])
+            return scheme.middle(
+                (names[key // size**2], names[key // size % size], names[key % size])
+            )
 
-        # As `spans.triples`, with each one as a number, which is twice as quick to look up.
+        # As `spans.triples`, but with each as a number, which takes a third of the time.
         line, edges = np.concatenate([[0], numbers, [0]]).astype(int), lengths.cumsum()
         before, after = line[:-1].copy(), line[1:].copy()
         before[0] = before[edges] = after[edges] = size - 1
         keys = (before[:-1] * size + line[1:-1]) * size + after[1:]
-        return shapes.cut(list(map(written, keys.tolist())), lengths)
+        which, firsts = numbered(keys.astype(np.uint64))
+        return shapes.cut(Column(list(map(written, keys[firsts].tolist())), which).cells(), lengths)
 
     @functools.cached_property
     def written_tags(self) -> tuple[Hashable, ...]:

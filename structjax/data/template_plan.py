@@ -19,7 +19,7 @@ from structjax.data.token_columns import Tokens
 from structjax.data.word_values import AFTER, BEFORE, FIRST_VALUE, WordValues
 
 _BIAS = Term("", 0, 0)  # Stands for the template of no term. Its value is always 0.
-_MARKS = 2  # The first rows of a word table stand for the places before a sentence and after it.
+_MARKS = 2  # The first words of a table stand for the places before a sentence and after it.
 
 
 class Pattern(NamedTuple):
@@ -33,8 +33,8 @@ class Pattern(NamedTuple):
 class Text(NamedTuple):
     """Sentences as a plan sees them. They stand on one line, with marks between them."""
 
-    table: np.ndarray  # [words, readings]: the number of each reading's value.
-    line: np.ndarray  # [columns, positions]: rows of the table.
+    table: np.ndarray  # [readings, words]: the number of each reading's value.
+    line: np.ndarray  # [columns, positions]: words of the table.
     tokens: np.ndarray  # [tokens]: positions on the line.
     lengths: np.ndarray  # [sentences]
 
@@ -96,20 +96,20 @@ class Plan:
 
         columns = [tokens.columns[column] for column in self.columns]
         size = _MARKS + sum(len(words) for words, _ in columns)
-        table = np.zeros((size, len(self._readings)), np.int32)
-        table[:_MARKS, 1:] = [[BEFORE], [AFTER]]
+        table = np.zeros((len(self._readings), size), np.uint64)
+        table[1:, :_MARKS] = BEFORE, AFTER
         row, reading = _MARKS, 1
         for rows, values, (words, numbers) in zip(
             line, self._values.values(), columns, strict=True
         ):
             own = values.learned(words) if learn else values.known(words)
-            table[row : row + len(own), reading : reading + own.shape[1]] = own
+            table[reading : reading + own.shape[1], row : row + len(own)] = own.T
             rows[positions] = row + numbers
             row, reading = row + len(own), reading + own.shape[1]
         return Text(table, line, positions, lengths)
 
     def words(self, text: Text) -> np.ndarray:
-        """Returns `[places, tokens]`: the row of the table at each single template's place."""
+        """Returns `[places, tokens]`: the word of the table at each single template's place."""
         rows = np.empty((len(self._places), len(text.tokens)), np.int32)
         earliest = text.tokens - self._before
         for own, (column, offset) in zip(rows, self._places, strict=True):
@@ -118,13 +118,12 @@ class Plan:
 
     def keys(self, text: Text, pattern: Pattern) -> np.ndarray:
         """Returns a pattern's values from each position on, as digits in base `MIXER`."""
-        size = text.line.shape[1] - self._before - self._after
-        keys = np.zeros(size, np.uint64)
+        size, keys = text.line.shape[1] - self._before - self._after, None
         for term in pattern.terms:
             rows = text.line[self.columns.index(term.column), term.offset : term.offset + size]
-            keys *= MIXER
-            keys += text.table[:, self._reading(term)].astype(np.uint64).take(rows)
-        return keys
+            values = text.table[self._reading(term)].take(rows)
+            keys = values if keys is None else keys * MIXER + values
+        return np.asarray(keys)
 
     def _reading(self, term: Term) -> int:
         return self._readings[term.column, term.function]

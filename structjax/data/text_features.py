@@ -94,9 +94,7 @@ def blank(templates: Sequence[str], functions: Functions | None = None) -> TextF
 def multiplier(features: TextFeatures, weights: np.ndarray) -> Callable[[Sentences], np.ndarray]:
     """Returns `sentences -> features.transform(sentences)[0] @ weights`, in a third of the time."""
     # Most features never get a weight. Without them, the tables are nearer to fitting the cache.
-    used = np.flatnonzero(
-        abs(weights[: features.num_features]) @ np.ones(weights.shape[1], weights.dtype)
-    )
+    used = np.flatnonzero((weights[: features.num_features] != 0).any(axis=1))
     features = dataclasses.replace(features, keys=features.keys[used], owners=features.owners[used])
     weights = shapes.padded(weights.take(used, axis=0), len(used) + 1)
     return lambda sentences: features._find(sentences).times(weights)
@@ -123,10 +121,10 @@ def _extended(features: TextFeatures, sentences: Sentences) -> tuple[TextFeature
 
 def _keys(plan: Plan, text: Text) -> Iterator[tuple[int, np.ndarray]]:
     """Yields each template with its distinct keys."""
-    words = [np.bincount(rows, minlength=len(text.table)) for rows in plan.words(text)]
+    words = [np.bincount(rows, minlength=text.table.shape[1]) for rows in plan.words(text)]
     singles = zip(plan.singles, plan.single_places, plan.single_readings, strict=True)
     for template, place, reading in singles:
-        counts = np.bincount(text.table[:, reading], words[place])
+        counts = np.bincount(text.table[reading].view(np.int64), words[place])
         yield template, by_frequency(np.arange(len(counts), dtype=np.uint64), counts)
     for pattern in plan.patterns:
         keys = plan.keys(text, pattern)
