@@ -72,6 +72,7 @@ def by_frequency(keys: np.ndarray, counts: np.ndarray) -> np.ndarray:
 
 
 def _firsts(numbers: np.ndarray, size: int) -> np.ndarray:
-    firsts = np.full(size, -1, np.intp)
-    firsts[numbers[::-1]] = np.arange(len(numbers))[::-1]  # The last assignment stays.
-    return firsts
+    """Returns where each number below `size` first stands, or -1."""
+    firsts = np.full(size, len(numbers))
+    np.minimum.at(firsts, numbers, np.arange(len(numbers)))
+    return np.where(firsts < len(numbers), firsts, -1)
