@@ -25,9 +25,6 @@ class Kernel(Protocol):
     def gram(self, a: Rows, b: Rows, dots: Float[Array, "a b"]) -> Float[Array, "a b"]:
         """Returns the kernel between all rows of `a` and of `b`, given their dot products."""
 
-    def check_precision(self, x: Rows) -> None:
-        """Raises, on the host, if rounding would swamp its values between these rows."""
-
 
 @pytree
 class PowerSeries:
@@ -41,9 +38,6 @@ class PowerSeries:
         for power in reversed(range(len(self.coefficients) - 1)):
             value = value * dots + self.coefficients[power]
         return value
-
-    def check_precision(self, x: Rows) -> None:
-        """Accepts any rows."""
 
 
 @pytree
@@ -88,9 +82,6 @@ class Function:
         if values.shape != dots.shape:
             raise ValueError(f"kernel must return one number, got shape {values.shape[2:]}")
         return values.astype(dots.dtype)
-
-    def check_precision(self, x: Rows) -> None:
-        """Accepts any rows."""
 
 
 def _map_dense(function: Callable[[Array], Array], rows: Rows, at_once: int) -> Array:

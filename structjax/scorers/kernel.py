@@ -36,7 +36,8 @@ class KernelScorer:
     def prepare(self, data: Dataset) -> Array | None:
         """Checks the inputs, and returns the dot products that `Cache` reuses."""
         for kernel in self.kernels:
-            kernel.check_precision(data.inputs)
+            if hasattr(kernel, "check_precision"):
+                kernel.check_precision(data.inputs)
         return kept_dots(data, self.cache_mb) if self.budget is None else None
 
 
