@@ -154,15 +154,3 @@ def checked_lengths(lengths: Any, rows: int, *, one_site: bool) -> np.ndarray:
     if lengths.sum() != rows:
         raise ValueError(f"lengths add up to {lengths.sum()}, but x has {rows} rows")
     return lengths.astype(np.int64)
-
-
-def checked_weights(sample_weight: Any, size: int, *, or_zero: bool = False) -> np.ndarray:
-    """Returns a weight for each of `size` examples: all 1 for None."""
-    weights = np.asarray(1.0 if sample_weight is None else sample_weight, float)
-    if weights.shape not in ((), (size,)):
-        raise ValueError(f"sample_weight must have shape ({size},), got {weights.shape}")
-    weights = np.broadcast_to(weights, size)
-    for i in np.flatnonzero(~np.isfinite(weights) | (weights < 0 if or_zero else weights <= 0))[:1]:
-        bound = "zero or more" if or_zero else "more than zero"
-        raise ValueError(f"sample_weight[{i}] is {weights[i]}, and must be finite and {bound}")
-    return weights

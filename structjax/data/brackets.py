@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from structjax.data.examples import Counts
+from structjax.data.sample_weights import weighted_share
 from structjax.data.trees import ROOT, Bracket, ParseTree, read_trees
 
 Brackets: TypeAlias = collections.Counter[Bracket]
@@ -49,11 +50,11 @@ def tree_scores(
     if not pairs:
         raise ValueError("gold has no tree to score")
     rows = [((a & b).total(), a.total() + b.total(), a == b) for a, b in pairs]
-    hits, total, exact = np.average(rows, axis=0, weights=sample_weight).tolist()
+    hits, total, exact = np.transpose(rows)
     return {
         "sentences": len(pairs),
-        "bracket_f1": 2 * hits / total if total else 0.0,
-        "exact_match": exact,
+        "bracket_f1": weighted_share(2 * hits, total, sample_weight),
+        "exact_match": weighted_share(exact, 1, sample_weight),
     }
 
 

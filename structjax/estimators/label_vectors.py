@@ -15,6 +15,7 @@ from sklearn.utils.validation import (
     column_or_1d,
 )
 
+from structjax.data.sample_weights import weighted_share
 from structjax.encoders import frames, labels
 from structjax.encoders.named import NamedFeatures
 from structjax.encoders.tables import TableFeatures
@@ -54,10 +55,10 @@ class LabelVectorClassifier(ClassifierMixin, Estimator):
         check_is_fitted(self)
         inputs, gold, _ = self._labelled(self.model_, X, y)
         predicted = self.model_.score(inputs, devices=self.devices).best()
-        check_consistent_length(gold, predicted, sample_weight)
+        check_consistent_length(gold, predicted)
         known, unseen = np.hsplit(gold, [predicted.shape[1]])
         right = (known == predicted).all(axis=1) & ~unseen.any(axis=1)
-        return float(np.average(right, weights=sample_weight))
+        return weighted_share(right, 1, sample_weight)
 
     @property
     def classes_(self) -> np.ndarray:

@@ -1,12 +1,13 @@
 """The estimator for tag sequences."""
 
 import itertools
+import operator
 from collections.abc import Hashable, Iterable
 from typing import Any
 
-import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from structjax.data.sample_weights import weighted_share
 from structjax.data.sequences import checked_sequences
 from structjax.estimators.base import Estimator
 from structjax.formats import tokens
@@ -63,11 +64,10 @@ class SequenceTagger(Estimator):
         predicted = self.predict(X)
         lengths = list(map(len, predicted))
         gold = checked_sequences(y, "tags", lengths)
-        weights = None if sample_weight is None else np.repeat(sample_weight, lengths)
         if not sum(lengths):
             raise ValueError("X has no token to score")
-        pairs = zip(itertools.chain(*gold), itertools.chain(*predicted), strict=True)
-        return float(np.average([a == b for a, b in pairs], weights=weights))
+        right = [sum(map(operator.eq, *pair)) for pair in zip(gold, predicted, strict=True)]
+        return weighted_share(right, lengths, sample_weight)
 
     @property
     def classes_(self) -> list[Hashable]:

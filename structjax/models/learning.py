@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from structjax import archive
-from structjax.dataset import checked_weights
+from structjax.data.sample_weights import checked_weights
 from structjax.models import defaults
 from structjax.models.fitting import Job, Labelled, Reporter, take
 from structjax.models.label_task import LabelTask

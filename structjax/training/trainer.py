@@ -10,7 +10,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Int, Scalar
 
 from structjax import checks, traces
-from structjax.dataset import Dataset, checked_lengths, checked_weights, pack
+from structjax.data.sample_weights import checked_weights
+from structjax.dataset import Dataset, checked_lengths, pack
 from structjax.features.inputs import Input, Rows, checked_matrix, example_rows
 from structjax.parts import Parts, changed
 from structjax.protocols import DualLearner, Learner, Memory, Scorer, Scores, Structure

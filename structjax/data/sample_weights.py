@@ -1,0 +1,25 @@
+"""How many times each example counts."""
+
+from typing import Any
+
+import numpy as np
+
+
+def checked_weights(sample_weight: Any, size: int, *, or_zero: bool = False) -> np.ndarray:
+    """Returns a weight for each of `size` examples: all 1 for None."""
+    weights = np.asarray(1.0 if sample_weight is None else sample_weight, float)
+    if weights.shape not in ((), (size,)):
+        raise ValueError(f"sample_weight must have shape ({size},), got {weights.shape}")
+    weights = np.broadcast_to(weights, size)
+    for i in np.flatnonzero(~np.isfinite(weights) | (weights < 0 if or_zero else weights <= 0))[:1]:
+        bound = "zero or more" if or_zero else "more than zero"
+        raise ValueError(f"sample_weight[{i}] is {weights[i]}, and must be finite and {bound}")
+    return weights
+
+
+def weighted_share(parts: Any, wholes: Any, sample_weight: Any) -> float:
+    """Returns the weighted sum of the examples' parts, over that of their wholes, or 0 for none."""
+    weights = checked_weights(sample_weight, len(parts), or_zero=True)
+    if not weights.any():
+        raise ValueError("every sample_weight is zero: there is nothing to score")
+    return float(np.sum(weights * parts) / (np.sum(weights * wholes) or 1))
