@@ -112,26 +112,33 @@ def loop(count: Any, body: Callable[[Any, _T], _T], start: _T) -> _T:
 
 
 def map_rows(
-    function: Callable[[Array], Array], size: int, length: ArrayLike, *, chunk: int
+    function: Callable[[Array], Array], size: int, length: ArrayLike, *, chunk: int, wide: int = 0
 ) -> Array:
     """Returns `function(arange(size))`, computed `chunk` rows at a time.
 
-    Rows from `length` on are zero, and whole chunks of them cost nothing.
+    Rows from `length` on are zero, and whole chunks of them cost nothing. `wide` rows are taken at
+    a time as long as that many are left.
     """
-    if size <= chunk:
-        result = function(jnp.arange(size))
-    else:
 
+    def filled(result: Array, first: Any, steps: Array, step: int) -> Array:
         def fill(i: Array, result: Array) -> Array:
-            start = jnp.minimum(i * chunk, size - chunk)
-            rows = function(start + jnp.arange(chunk))
+            start = jnp.minimum(first + i * step, size - step)
+            rows = function(start + jnp.arange(step))
             return lax.dynamic_update_slice_in_dim(
                 result, rows, start, 0, allow_negative_indices=False
             )
 
+        return loop(steps, fill, result)
+
+    if size <= chunk:
+        result = function(jnp.arange(size))
+    else:
         like = jax.eval_shape(function, jnp.arange(chunk))
-        chunks = xla.batch_max(-(-jnp.asarray(length) // chunk))
-        result = loop(chunks, fill, jnp.zeros((size, *like.shape[1:]), like.dtype))
+        result = jnp.zeros((size, *like.shape[1:]), like.dtype)
+        done, most = 0, xla.batch_max(jnp.asarray(length))
+        if chunk < wide <= size:
+            result, done = filled(result, 0, most // wide, wide), most // wide * wide
+        result = filled(result, done, -((done - most) // chunk), chunk)
     return jnp.where((jnp.arange(size) < length)[:, None], result, 0)
 
 

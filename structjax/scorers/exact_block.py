@@ -10,6 +10,7 @@ from typing import Protocol
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jaxtyping import Array, Float, Scalar
 
 from structjax import loops, xla
@@ -78,6 +79,8 @@ class ExactBlock:
         def add_site(i: Scalar, carry: tuple[Array, Weights]) -> tuple[Array, Weights]:
             (current, steps), row = carry, xla.take(touched, i)
             site, change = start - block.start + row, xla.take(step.current, row)
+            # For an example of one site, XLA would move the product out of the loop and store it.
+            _, site, change = lax.optimization_barrier((i, site, change))
             current += change[:, None] * self._kernel_rows(site)
             steps = jax.tree.map(lambda a, b: xla.put(a, site, xla.take(b, row)), steps, step)
             return current, steps

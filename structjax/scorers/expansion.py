@@ -18,6 +18,7 @@ from structjax.pytrees import pytree, static
 
 # Terms that are multiplied at a time. More run faster, but the last chunk is partly empty.
 _LEAST_CHUNK, _MOST_CHUNK = 512, 2048
+_WIDE_TILE = 2048  # Dense sites. With 256, some processors gain nothing from a second core.
 
 
 @pytree
@@ -108,7 +109,8 @@ def _expand(expansion: Expansion, x: Rows, length: Scalar) -> Array:
         dot: Callable[[Any], Array] = tile.dot_with()
         return expansion.given_dots(tile, lambda rows: dot(expansion.inputs.take(rows)))
 
-    return loops.map_rows(potentials, len(x), length, chunk=x.tile)
+    wide = 0 if isinstance(x, SparseRows) else min(len(x), _WIDE_TILE)
+    return loops.map_rows(potentials, len(x), length, chunk=x.tile, wide=wide)
 
 
 _expand_sparse = custom_vmap(_expand)
