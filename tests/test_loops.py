@@ -4,7 +4,9 @@ import os
 import subprocess
 import sys
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 import pytest
 
 from structjax import loops
@@ -35,3 +37,14 @@ def test_a_loop_that_cannot_be_fused_still_runs():
         return loops.loop(count, lambda i, rows: rows.at[i].set(jnp.sort(rows[i])), rows)
 
     assert loops.host_jit(sort_rows)(jnp.array([[2, 1], [4, 3]]), 1).tolist() == [[1, 2], [4, 3]]
+
+
+@pytest.mark.parametrize("wide", [0, 8, 21, 22])
+def test_rows_are_mapped_up_to_any_length_in_chunks_of_either_size(wide):
+    def mapped(length):
+        return loops.map_rows(lambda rows: 1 + rows[:, None], 21, length, chunk=3, wide=wide)[:, 0]
+
+    lengths = np.arange(22)
+    expected = np.tril(np.broadcast_to(np.arange(1, 22), (22, 21)), -1).tolist()
+    assert jax.lax.map(mapped, lengths).tolist() == expected
+    assert jax.vmap(mapped)(lengths[:18]).tolist() == expected[:18]

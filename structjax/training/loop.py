@@ -220,17 +220,27 @@ class _Loop:
         placement, (*_, seed, share) = self.placement, self.schedule
         passes = number + int(self.start.seen)  # A run that goes on must hide other features.
         plan = placement.planned(order, Dropout(share, seed or 0, passes))
+
+        def wait(info: Info, some: range) -> None:
+            infos.append(jax.device_get(info))
+            if not np.isfinite(infos[-1].loss):
+                raise FloatingPointError(
+                    "the scores overflowed: normalize the inputs, for example to unit length, "
+                    "or lower the degree"
+                )
+            bar.update(examples[some.start : some.stop].sum())
+
+        # A call is awaited only once the next is on its way, so the device never waits for Python.
+        sent: list[tuple[Info, range]] = []
         for apart in _cut(positions, placement.stride(number)):
             for some in _cut(apart, _BLOCKS_PER_CALL * placement.pace):
                 run, info = placement.learn(run, plan, some.start, some.stop)
-                infos.append(info)
-                if not np.isfinite(info.loss):
-                    raise FloatingPointError(
-                        "the scores overflowed: normalize the inputs, for example to unit length, "
-                        "or lower the degree"
-                    )
-                bar.update(examples[some.start : some.stop].sum())
+                sent.append((info, some))
+                if len(sent) > 1:
+                    wait(*sent.pop(0))
             run = placement.settled(run)
+        for last in sent:
+            wait(*last)
         return run, infos
 
 

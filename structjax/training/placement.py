@@ -51,7 +51,7 @@ class Placement(Protocol):
         """Returns an epoch's data and order, on the devices."""
 
     def learn(self, run: Any, plan: Plan, first: int, stop: int) -> tuple[Any, Info]:
-        """Learns from the blocks from `first` to `stop` in the order of `plan`."""
+        """Learns from the blocks from `first` to `stop` in the order of `plan`. Need not wait."""
 
     def settled(self, run: Any) -> Any:
         """Makes the devices agree on one model, which `measure` and `whole` need."""
@@ -96,8 +96,7 @@ class OneDevice:
 
     def learn(self, run: Run, plan: Plan, first: int, stop: int) -> tuple[Run, Info]:
         """Learns from the blocks from `first` to `stop` in the order of `plan`."""
-        run, info = _learn(self.trainer, run, *plan, first, stop)
-        return run, jax.device_get(info)
+        return _learn(self.trainer, run, *plan, first, stop)
 
     def settled(self, run: Run) -> Run:
         """Returns `run`."""

@@ -3,8 +3,10 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import scipy.sparse
+from sklearn.metrics.pairwise import rbf_kernel
 
 import structjax as sj
+from structjax.training.predict import site_potentials
 from tests import oracles
 from tests.helpers import assert_close, label_data, walkable
 
@@ -70,3 +72,14 @@ def test_gamma_kept_up_to_date_equals_gamma_assembled_anew(form):
 
     kept, _ = jax.lax.scan(arrive, jnp.zeros((9, 5, 5)), (tau, y, rows))
     assert_close(kept, jax.vmap(lambda x: sj.assemble_gamma(x, tau, y, rows, offset=0.5))(rows))
+
+
+def test_many_dense_rows_get_the_kernel_sum_over_the_support():
+    x, y = label_data(40, labels=3)
+    scorer = sj.kernel_scorer(sj.rbf(1.0))
+    scores = sj.fit(sj.trainer(sj.label_vector(3), scorer, sj.pa1()), x, y, epochs=1).scores
+    count, new = int(scores.support.count), np.random.default_rng(1).normal(size=(2400, x.shape[1]))
+    gram = rbf_kernel(new, scores.support.inputs.to_host(count), gamma=0.5)
+    expected = gram @ np.asarray(scores.support.weights.current)[:count]
+    assert abs(expected).max() > 0.01
+    assert_close(site_potentials(scores, new.astype(np.float32)), expected)
