@@ -51,9 +51,10 @@ def tree_scores(
         raise ValueError("gold has no tree to score")
     rows = [((a & b).total(), a.total() + b.total(), a == b) for a, b in pairs]
     hits, total, exact = np.transpose(rows)
+    found, due = (weighted_share(counts, 1, sample_weight) for counts in (2 * hits, total))
     return {
         "sentences": len(pairs),
-        "bracket_f1": weighted_share(2 * hits, total, sample_weight),
+        "bracket_f1": found / due if due else 0.0,
         "exact_match": weighted_share(exact, 1, sample_weight),
     }
 

@@ -18,8 +18,10 @@ def checked_weights(sample_weight: Any, size: int, *, or_zero: bool = False) -> 
 
 
 def weighted_share(parts: Any, wholes: Any, sample_weight: Any) -> float:
-    """Returns the weighted sum of the examples' parts, over that of their wholes, or 0 for none."""
+    """Returns the weighted sum of the examples' parts, over that of their wholes."""
+    if np.ndim(sample_weight) > 1:  # As from a data frame of one column.
+        sample_weight = np.ravel(sample_weight)
     weights = checked_weights(sample_weight, len(parts), or_zero=True)
-    if not weights.any():
-        raise ValueError("every sample_weight is zero: there is nothing to score")
-    return float(np.sum(weights * parts) / (np.sum(weights * wholes) or 1))
+    if not (whole := np.sum(weights * wholes)):
+        raise ValueError("every sample_weight is zero, or an empty example's: nothing is scored")
+    return float(np.sum(weights * parts) / whole)

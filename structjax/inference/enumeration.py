@@ -84,7 +84,8 @@ def _halves(monomials: Monomials) -> _Halves:
     crossing = dict.fromkeys([(), *(b for a, b in factors if a)])
     in_first = _numbered([(), *(a for a, _ in factors)])
     in_second = _numbered([*crossing, *(b for _, b in factors)])
-    columns = np.full((len(in_first), len(in_second)), len(factors))
+    # JAX would remember how it converted a 64-bit array, even once float64 is switched on or off.
+    columns = np.full((len(in_first), len(in_second)), len(factors), np.int32)
     for column, (a, b) in enumerate(factors):
         columns[in_first[a], in_second[b]] = column
 

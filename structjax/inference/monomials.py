@@ -40,7 +40,8 @@ class Monomials:
     @functools.cached_property
     def _factors(self) -> np.ndarray:
         """`members` as `[order, width]`, padded with `num_labels`, the place of a constant 1."""
-        return np.array(list(itertools.zip_longest(*self.members, fillvalue=self.num_labels)))
+        factors = itertools.zip_longest(*self.members, fillvalue=self.num_labels)
+        return np.array(list(factors), np.int32)
 
     def __call__(self, y: Float[Array, " labels"]) -> Float[Array, " width"]:
         """Returns the value of each monomial at `y`."""

@@ -15,6 +15,7 @@ from jax.sharding import Mesh
 
 from structjax import archive, traces
 from structjax.dataset import Dataset
+from structjax.scorers.linear import LinearScores
 from structjax.training import epoch, footprint, job
 from structjax.training.blocks import Order, epoch_order
 from structjax.training.checkpoint import Checkpoint, Progress, Snapshot
@@ -230,13 +231,15 @@ class _Loop:
                 )
             bar.update(examples[some.start : some.stop].sum())
 
-        # A call is awaited only once the next is on its way, so the device never waits for Python.
+        # A linear model's calls are so short that the device would idle between them, so one is
+        # sent ahead. A kernel's may take seconds, for which an interrupted process would wait.
+        ahead = int(isinstance(self.start.scores, LinearScores))
         sent: list[tuple[Info, range]] = []
         for apart in _cut(positions, placement.stride(number)):
             for some in _cut(apart, _BLOCKS_PER_CALL * placement.pace):
                 run, info = placement.learn(run, plan, some.start, some.stop)
                 sent.append((info, some))
-                if len(sent) > 1:
+                if len(sent) > ahead:
                     wait(*sent.pop(0))
             run = placement.settled(run)
         for last in sent:

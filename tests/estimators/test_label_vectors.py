@@ -1,6 +1,7 @@
 import itertools
 import pickle
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
@@ -377,3 +378,11 @@ def test_a_frame_and_its_file_have_the_same_id_columns(tmp_path):
     with pytest.warns(UserWarning, match="id columns code, userId"):
         names = fit_linear(frame, labels="label").feature_names_in_.tolist()
     assert names == [*table.number_names, *table.strings] == ["key", "day"]
+
+
+def test_float64_can_be_switched_on_and_off_between_fits():
+    x = np.random.default_rng(0).choice([-1.0, 1.0], size=(60, 2))
+    for x64 in (False, True, False):
+        with jax.enable_x64(x64):
+            model = sj.LabelVectorClassifier().fit(x, (x > 0).astype(int))
+            assert model.score(x, (x > 0).astype(int)) == 1

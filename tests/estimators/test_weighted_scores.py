@@ -34,6 +34,7 @@ def test_a_weight_counts_as_that_many_copies(case):
     model, x, gold = case
     copies = model.score([x[0], *[x[1]] * 3], [gold[0], *[gold[1]] * 3])
     assert model.score(x, gold, [1, 3]) == pytest.approx(copies)
+    assert model.score(x, gold, [[1], [3]]) == pytest.approx(copies)
     assert copies < model.score(x, gold) < model.score(x, gold, [1, 0]) == 1
 
 
@@ -50,3 +51,9 @@ def test_bad_weights_are_named(case, weights, message):
     model, x, gold = case
     with pytest.raises(ValueError, match=message):
         model.score(x, gold, weights)
+
+
+def test_weight_on_empty_sequences_alone_is_refused():
+    kind, x, y, _ = CASES["sequence"]
+    with pytest.raises(ValueError, match="nothing is scored"):
+        kind(kernel="linear").fit(x, y).score([[], *x], [[], *y], [5, 0, 0])
