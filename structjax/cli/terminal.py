@@ -1,10 +1,14 @@
 """Notices for standard error, and tables for standard output."""
 
 import sys
+import threading
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import tqdm
+
+# tqdm's own lock is a semaphore. From Python 3.14 on, a quick exit would report it as leaked.
+tqdm.tqdm.set_lock(threading.RLock())
 
 
 def say(message: str) -> None:
