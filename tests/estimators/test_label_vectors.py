@@ -363,6 +363,8 @@ def test_a_frames_label_columns_are_read_as_a_files_and_are_no_features(columns,
 def test_later_label_columns_are_read_as_in_training():
     frame = pd.DataFrame({"x": list("pqr"), "a": [0, 1, 2], "b": [0, 1, 1]})
     model = fit_linear(frame, labels="a, b")
+    predicted = model.predict(frame[:2]).tolist()
+    assert predicted == [[1, 0, 0, 0], [0, 1, 0, 1]], model.model_.learned.weights[:4]
     assert model.score(frame[:2]) == 1
     assert model.score(frame.assign(a=["0", "1", "2,9"])) == pytest.approx(2 / 3)
     with pytest.raises(ValueError, match="row 2: the gold label 'b' is missing"):
