@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from structjax.data.examples import Counts
-from structjax.data.sample_weights import weighted_share
+from structjax.data.sample_weights import scoring_weights
 from structjax.data.trees import ROOT, Bracket, ParseTree, read_trees
 
 Brackets: TypeAlias = collections.Counter[Bracket]
@@ -50,12 +50,12 @@ def tree_scores(
     if not pairs:
         raise ValueError("gold has no tree to score")
     rows = [((a & b).total(), a.total() + b.total(), a == b) for a, b in pairs]
-    hits, total, exact = np.transpose(rows)
-    found, due = (weighted_share(counts, 1, sample_weight) for counts in (2 * hits, total))
+    weights = scoring_weights(sample_weight, len(rows))
+    hits, total, exact = np.average(rows, axis=0, weights=weights).tolist()
     return {
         "sentences": len(pairs),
-        "bracket_f1": found / due if due else 0.0,
-        "exact_match": weighted_share(exact, 1, sample_weight),
+        "bracket_f1": 2 * hits / total if total else 0.0,
+        "exact_match": exact,
     }
 
 

@@ -17,11 +17,11 @@ def checked_weights(sample_weight: Any, size: int, *, or_zero: bool = False) -> 
     return weights
 
 
-def weighted_share(parts: Any, wholes: Any, sample_weight: Any) -> float:
-    """Returns the weighted sum of the examples' parts, over that of their wholes."""
+def scoring_weights(sample_weight: Any, size: int, repeats: Any = 1) -> np.ndarray:
+    """Returns weights to average by, with that of each of `size` examples `repeats` times."""
     if np.ndim(sample_weight) > 1:  # As from a data frame of one column.
         sample_weight = np.ravel(sample_weight)
-    weights = checked_weights(sample_weight, len(parts), or_zero=True)
-    if not (whole := np.sum(weights * wholes)):
+    weights = checked_weights(sample_weight, size, or_zero=True).repeat(repeats)
+    if not weights.any():
         raise ValueError("every sample_weight is zero, or an empty example's: nothing is scored")
-    return float(np.sum(weights * parts) / whole)
+    return weights

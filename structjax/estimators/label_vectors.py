@@ -15,7 +15,7 @@ from sklearn.utils.validation import (
     column_or_1d,
 )
 
-from structjax.data.sample_weights import weighted_share
+from structjax.data.sample_weights import scoring_weights
 from structjax.encoders import frames, labels
 from structjax.encoders.named import NamedFeatures
 from structjax.encoders.tables import TableFeatures
@@ -58,7 +58,7 @@ class LabelVectorClassifier(ClassifierMixin, Estimator):
         check_consistent_length(gold, predicted)
         known, unseen = np.hsplit(gold, [predicted.shape[1]])
         right = (known == predicted).all(axis=1) & ~unseen.any(axis=1)
-        return weighted_share(right, 1, sample_weight)
+        return float(np.average(right, weights=scoring_weights(sample_weight, len(right))))
 
     @property
     def classes_(self) -> np.ndarray:

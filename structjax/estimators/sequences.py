@@ -1,13 +1,13 @@
 """The estimator for tag sequences."""
 
 import itertools
-import operator
 from collections.abc import Hashable, Iterable
 from typing import Any
 
+import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from structjax.data.sample_weights import weighted_share
+from structjax.data.sample_weights import scoring_weights
 from structjax.data.sequences import checked_sequences
 from structjax.estimators.base import Estimator
 from structjax.formats import tokens
@@ -66,8 +66,9 @@ class SequenceTagger(Estimator):
         gold = checked_sequences(y, "tags", lengths)
         if not sum(lengths):
             raise ValueError("X has no token to score")
-        right = [sum(map(operator.eq, *pair)) for pair in zip(gold, predicted, strict=True)]
-        return weighted_share(right, lengths, sample_weight)
+        weights = scoring_weights(sample_weight, len(lengths), repeats=lengths)
+        pairs = zip(itertools.chain(*gold), itertools.chain(*predicted), strict=True)
+        return float(np.average([a == b for a, b in pairs], weights=weights))
 
     @property
     def classes_(self) -> list[Hashable]:
