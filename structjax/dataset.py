@@ -96,9 +96,8 @@ def pack(
     if shuffle:
         origins = np.random.default_rng(0).permutation(origins)
         origins = origins[np.argsort(sizes[origins], kind="stable")]
-    if not np.array_equal(origins, np.arange(len(lengths))):
-        sites = shapes.sites_of(origins, lengths)
-        x, y, lengths = x[sites], y[sites], lengths[origins]
+    sites = shapes.sites_of(origins, lengths)
+    y, lengths = y[sites], lengths[origins]
     firsts = shapes.runs(lengths, BLOCK)
     block_sizes = np.maximum.reduceat(sizes[origins], firsts[:-1])
     rows, examples, blocks = len(y) + int(block_sizes.max()) - 1, len(origins), len(block_sizes)
@@ -110,7 +109,7 @@ def pack(
         return jax.device_put(shapes.padded(array.astype(np.int32), size, fill))
 
     return Dataset(
-        inputs=matrix_rows(x, rows=rows),
+        inputs=matrix_rows(x, rows=rows, order=sites),
         outputs=indices(y, rows),
         starts=indices(np.append(0, lengths.cumsum()), examples + 1, len(y)),
         firsts=indices(firsts, blocks + 1, len(origins)),

@@ -171,7 +171,7 @@ class Scorer(Protocol):
     """A way to turn inputs into potentials."""
 
     def init(self, groups: tuple[int, ...], x: Rows, capacity: int) -> Scores:
-        """Returns the zero function for rows like `x`."""
+        """Returns the zero function for rows like `x`. Without capacity, it need only `open`."""
 
     def prepare(self, data: Dataset) -> Any:
         """Returns what its `Sweep` needs to find in `data.prepared`."""

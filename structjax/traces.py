@@ -6,6 +6,7 @@ arguments' types and shapes. Users' own code could change unseen, so no trace th
 """
 
 import contextlib
+import dataclasses
 import functools
 import hashlib
 import io
@@ -131,6 +132,8 @@ class _Describer(pickle.Pickler):
         module = getattr(value, "__module__", None) or type(value).__module__
         if module.partition(".")[0] not in _VERSIONED:
             raise pickle.PicklingError(module)
+        if dataclasses.is_dataclass(type(value)):  # Without the properties that it has cached.
+            return type(value), tuple(getattr(value, f.name) for f in dataclasses.fields(value))
         return NotImplemented
 
 

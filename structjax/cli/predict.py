@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterator
 from typing import IO, Any
 
-from structjax import archive
+from structjax import archive, threads
 from structjax.cli import shared
 from structjax.cli.terminal import say
 from structjax.data.examples import Predictions
@@ -34,7 +34,7 @@ def run(arguments: argparse.Namespace) -> None:
         return batch.written(predictions).encode("utf-8", "backslashreplace")
 
     with _opened(arguments.output) as output:
-        for text in shared.overlapped(written, batches):
+        for text in threads.overlapped(written, batches):
             rest = memoryview(text)
             while rest:  # Under `python -u`, a write may take only a part and say nothing.
                 rest = rest[output.write(rest) :]

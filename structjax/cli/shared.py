@@ -1,12 +1,10 @@
 """What the commands on files share: the reading flags, and the cache of compiled code."""
 
 import argparse
-import collections
-import concurrent.futures
 import contextlib
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
 
 import platformdirs
 
@@ -16,10 +14,6 @@ from structjax.formats.sources import listed
 
 if TYPE_CHECKING:
     from structjax.models.task import Task
-
-_Item = TypeVar("_Item")
-_Result = TypeVar("_Result")
-_THREADS = 2  # More would wait for the interpreter's lock.
 
 
 def reading(arguments: argparse.Namespace) -> Reading:
@@ -40,17 +34,6 @@ def start_jax() -> None:
             if os.access(folder, os.W_OK):
                 jax.config.update("jax_compilation_cache_dir", str(folder))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
-
-
-def overlapped(function: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_Result]:
-    """Yields `map(function, items)` from a few threads, and reads only as far ahead as they are."""
-    with concurrent.futures.ThreadPoolExecutor(_THREADS) as pool:
-        running: collections.deque[concurrent.futures.Future[_Result]] = collections.deque()
-        for item in items:
-            running.append(pool.submit(function, item))
-            if len(running) > _THREADS:
-                yield running.popleft().result()
-        yield from (future.result() for future in running)
 
 
 def gold_outputs(task: "Task", outputs: Sequence[Any]) -> Any:

@@ -51,7 +51,7 @@ def run(arguments: argparse.Namespace) -> None:
         found = files.read(arguments.dev, reading, say, job.model.task.expected(examples.schema))
         dev = Labelled(found.inputs, shared.gold_outputs(job.model.task, found.outputs or ()))
     with shared.naming(arguments.data, options.checkpoint):
-        model = job.run(dev)
+        model = job.run(dev, ahead=False)
     if meshes.leads(mesh):
         model_file.save(model, arguments.model)
         say(f"Wrote {arguments.model}: the model after epoch {model.facts['epoch']}.")

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse
 
+from structjax import threads
 from structjax.data.key_index import KeyIndex
 from structjax.data.template_plan import Plan, Text
 
@@ -31,10 +32,12 @@ class Found(NamedTuple):
         order = np.concatenate([plan.singles, *(p.templates for p in plan.patterns)]).argsort()
         columns = np.empty((count, len(order)), np.int32)
         singles = np.arange(len(plan.singles), dtype=np.int32)[:, None]
-        for first in range(0, count, _TOKENS_AT_ONCE):
-            some = slice(first, first + _TOKENS_AT_ONCE)
+
+        def fill(some: slice) -> None:
             cells = (self.words[:, some] * np.intp(len(singles)))[plan.single_places] + singles
             columns[some] = np.vstack([self.of_words.take(cells), self.joint[:, some]])[order].T
+
+        threads.in_pieces(fill, count, _TOKENS_AT_ONCE)
         pointers = _pointers(count, len(order))
         if columns.max(initial=0) == self.num_features:
             known = columns < self.num_features

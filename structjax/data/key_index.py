@@ -5,6 +5,7 @@ import numpy as np
 MIXER = np.uint64(0x9E3779B97F4A7C15)  # Odd, so that multiplying by it loses nothing.
 
 _MOST_COUNTED = 2**15 - 1  # NumPy sorts 16-bit numbers in linear time.
+_SMALL = 2**13  # Keys up to here index a table in less time than a `KeyIndex` takes to build.
 
 
 class KeyIndex:
@@ -50,11 +51,14 @@ def numbered(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     >>> [part.tolist() for part in numbered(np.array([7, 7, 2, 7, 5], np.uint64))]
     [[0, 0, 1, 0, 2], [0, 2, 4]]
     """
-    index = KeyIndex(keys)
-    own = index.find(keys)
-    firsts = np.sort(_firsts(own, len(index)))
-    numbers = np.empty(len(index), np.int32)
-    numbers[own[firsts]] = np.arange(len(index))
+    own, size = keys.view(np.int64), 1 + int(keys.max(initial=0))
+    if size > max(len(keys), _SMALL):
+        index = KeyIndex(keys)
+        own, size = index.find(keys), len(index)
+    firsts = _firsts(own, size)
+    firsts = np.sort(firsts[firsts >= 0])
+    numbers = np.empty(size, np.int32)
+    numbers[own[firsts]] = np.arange(len(firsts))
     return numbers.take(own), firsts
 
 

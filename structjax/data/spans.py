@@ -1,12 +1,16 @@
 """Schemes in which tags mark spans, such as `B-PER I-PER O`."""
 
-import collections
 import dataclasses
 import functools
 import itertools
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
+
+import numpy as np
+
+from structjax.data.key_index import numbered
+from structjax.data.token_columns import Column
 
 OUTSIDE = "O"
 
@@ -90,35 +94,48 @@ def marks_spans(tags: Iterable[object]) -> bool:
     return fits and (any(label for _, label in inside) or {"B", "I"} <= prefixes)
 
 
-def triples(sequences: Iterable[Sequence[Any]]) -> Iterator[tuple[Any, Any, Any]]:
-    """Returns each token's tag between its neighbours'.
+def triples(tags: Column, lengths: np.ndarray) -> Column:
+    """Returns each token's tag between its neighbours', given the tags of all sequences.
 
     The three decide its tag in any other scheme, and a corpus has few that are distinct.
 
-    >>> list(triples([["B", "I"], ["B"]]))
+    >>> triples(Column.of(["B", "I", "B"]), np.array([2, 1])).cells()
     [('O', 'B', 'I'), ('B', 'I', 'O'), ('O', 'B', 'O')]
     """
-    padded = ([OUTSIDE, *tags, OUTSIDE] for tags in sequences)
-    return itertools.chain.from_iterable(zip(p, p[1:], p[2:], strict=False) for p in padded)
+    names, size = [*tags.words, OUTSIDE], len(tags.words) + 1
+    line, edges = np.concatenate([[0], tags.numbers, [0]]).astype(int), lengths.cumsum()
+    before, after = line[:-1].copy(), line[1:].copy()
+    before[0] = before[edges] = after[edges] = size - 1
+    keys = (before[:-1] * size + line[1:-1]) * size + after[1:]
+    numbers, firsts = numbered(keys.view(np.uint64))
+    found = ((key // size**2, key // size % size, key % size) for key in keys[firsts].tolist())
+    return Column([(names[a], names[b], names[c]) for a, b, c in found], numbers)
+
+
+def joined(sequences: Sequence[Sequence[Any]]) -> tuple[Column, np.ndarray]:
+    """Returns the tags of all sequences, and the sequences' lengths."""
+    lengths = np.fromiter(map(len, sequences), int, len(sequences))
+    return Column.of(list(itertools.chain.from_iterable(sequences))), lengths
 
 
 def detect_scheme(sequences: Sequence[Sequence[object]]) -> Scheme | None:
     """Returns the scheme that the tags are written in, or None if there is none."""
-    tags = set(itertools.chain.from_iterable(sequences))
-    prefixes = {split_tag(tag)[0] for tag in tags} - {OUTSIDE}
-    separators = {str(tag)[1:2] for tag in tags} - {""}
-    if not marks_spans(tags) or len(separators) > 1:
+    tags, lengths = joined(sequences)
+    prefixes = {split_tag(tag)[0] for tag in tags.words} - {OUTSIDE}
+    separators = {str(tag)[1:2] for tag in tags.words} - {""}
+    if not marks_spans(tags.words) or len(separators) > 1:
         return None
-    counts = collections.Counter(triples(sequences))
-    in_spans = {triple: count for triple, count in counts.items() if triple[1] != OUTSIDE}
+    distinct, numbers = triples(tags, lengths)
+    counts = zip(distinct, np.bincount(numbers).tolist(), strict=True)
+    in_spans = [(triple, count) for triple, count in counts if triple[1] != OUTSIDE]
 
     def fit(scheme: Scheme) -> int:
         """Returns how many tokens in spans have the tag that a scheme would give them."""
-        return sum(count for own, count in in_spans.items() if own[1] == scheme.middle(own))
+        return sum(count for own, count in in_spans if own[1] == scheme.middle(own))
 
     separator = min(separators, default="-")
     if prefixes <= {"B", "I"}:  # Real files stray from their scheme, so most spans decide.
         return max(Scheme("IOB2", separator), Scheme("IOB1", separator), key=fit)
     # Other schemes, such as IOE2, use some of the same letters in another way.
     scheme = Scheme("IOBES" if prefixes <= set("BIES") else "BILOU", separator)
-    return scheme if fit(scheme) >= 0.95 * sum(in_spans.values()) else None
+    return scheme if fit(scheme) >= 0.95 * sum(count for _, count in in_spans) else None

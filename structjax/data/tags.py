@@ -10,7 +10,6 @@ import numpy as np
 
 from structjax import shapes
 from structjax.data import spans
-from structjax.data.key_index import numbered
 from structjax.data.sequences import checked_sequences
 from structjax.data.token_columns import Column
 
@@ -70,7 +69,6 @@ class TagSet:
         sequences = checked_sequences(sequences, "tags", lengths)
         numbers = {tag: number for number, tag in enumerate(self.tags)}
 
-        @functools.cache
         def number(triple: tuple[Hashable, ...]) -> int:
             given = triple[1]
             tag = given if self.scheme is None else self.learned_as.middle(triple)
@@ -79,29 +77,19 @@ class TagSet:
                 raise ValueError(f"sequence {index} has the tag {given!r}, which is not in the set")
             return numbers[tag]
 
-        return np.fromiter(map(number, spans.triples(sequences)), np.int32)
+        distinct, which = spans.triples(*spans.joined(sequences))
+        return np.fromiter(map(number, distinct), np.int32).take(which)
 
     def decode(self, numbers: Any, lengths: Any) -> list[list[Any]]:
         """Returns each sequence's tags, as the user writes them, from numbers that are joined."""
         numbers, lengths = np.asarray(numbers), np.array([*lengths], int)
         if numbers.shape != (lengths.sum(),) or not np.all((numbers >= 0) & (numbers < len(self))):
             raise ValueError(f"numbers must be {lengths.sum()} tags from 0 to {len(self) - 1}")
-        if self.scheme is None:
-            return shapes.cut([self.tags[n] for n in numbers.astype(int).tolist()], lengths)
-        scheme, names, size = self.scheme, (*self.tags, spans.OUTSIDE), len(self) + 1
-
-        def written(key: int) -> str:
-            return scheme.middle(
-                (names[key // size**2], names[key // size % size], names[key % size])
-            )
-
-        # As `spans.triples`, but with each as a number, which takes a third of the time.
-        line, edges = np.concatenate([[0], numbers, [0]]).astype(int), lengths.cumsum()
-        before, after = line[:-1].copy(), line[1:].copy()
-        before[0] = before[edges] = after[edges] = size - 1
-        keys = (before[:-1] * size + line[1:-1]) * size + after[1:]
-        which, firsts = numbered(keys.astype(np.uint64))
-        return shapes.cut(Column(list(map(written, keys[firsts].tolist())), which).cells(), lengths)
+        tags = Column(list(self.tags), numbers.astype(int, copy=False))
+        if self.scheme is not None:
+            distinct, which = spans.triples(tags, lengths)
+            tags = Column(list(map(self.scheme.middle, distinct)), which)
+        return shapes.cut(tags.cells(), lengths)
 
     @functools.cached_property
     def written_tags(self) -> tuple[Hashable, ...]:

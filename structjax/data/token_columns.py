@@ -4,7 +4,7 @@ import collections
 import functools
 import itertools
 import operator
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -18,19 +18,19 @@ _ROWS = tuple | list | np.ndarray
 
 
 class Column(NamedTuple):
-    """A string for each token."""
+    """A string, or another such value, for each token."""
 
-    words: list[str]  # Distinct, in the order in which they first come.
+    words: list[Any]  # Distinct, in the order in which they first come.
     numbers: np.ndarray  # [tokens]: places in `words`.
 
     @staticmethod
-    def of(cells: Sequence[str]) -> "Column":
-        """Numbers some strings."""
-        known: dict[str, int] = collections.defaultdict(itertools.count().__next__)
+    def of(cells: Sequence[Hashable]) -> "Column":
+        """Numbers some values."""
+        known: dict[Hashable, int] = collections.defaultdict(itertools.count().__next__)
         numbers = np.fromiter(map(known.__getitem__, cells), np.int32, len(cells))
         return Column(list(known), numbers)
 
-    def cells(self) -> list[str]:
+    def cells(self) -> list[Any]:
         """Undoes `of`."""
         return np.fromiter(self.words, object, len(self.words)).take(self.numbers).tolist()
 

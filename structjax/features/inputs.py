@@ -89,7 +89,14 @@ def example_rows(x: Input, *, one_site: bool, length: ArrayLike | None = None) -
     return DenseRows.of(values)
 
 
-def matrix_rows(matrix: HostMatrix, *, rows: int = 0, blank: int = 0, row_size: int = 1) -> Rows:
+def matrix_rows(
+    matrix: HostMatrix,
+    *,
+    rows: int = 0,
+    blank: int = 0,
+    row_size: int = 1,
+    order: np.ndarray | None = None,
+) -> Rows:
     """Moves a checked matrix to the device, padded with empty rows.
 
     Args:
@@ -97,12 +104,13 @@ def matrix_rows(matrix: HostMatrix, *, rows: int = 0, blank: int = 0, row_size: 
       rows: How many rows there are to be, at least.
       blank: How many rows to add that can be written, with `row_size` sparse entries at least.
       row_size: See `blank`.
+      order: Which rows of `matrix` to take. By default all, as they are.
     """
-    rows = max(rows, matrix.shape[0] + blank)
+    rows = max(rows, (matrix.shape[0] if order is None else len(order)) + blank)
     if isinstance(matrix, np.ndarray):
-        values = shapes.padded(matrix, rows)
+        values = shapes.padded(matrix if order is None else matrix[order], rows)
         return DenseRows(*jax.device_put((values, np.einsum("ij,ij->i", values, values))))
-    return SparseRows.of(matrix, rows=rows, blank=blank, row_size=row_size)
+    return SparseRows.of(matrix, rows=rows, blank=blank, row_size=row_size, order=order)
 
 
 def checked_matrix(x: Any, *, raw: bool = False) -> HostMatrix:

@@ -11,7 +11,7 @@ import scipy.sparse
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-from structjax import loops, shapes, xla
+from structjax import loops, shapes, threads, xla
 from structjax.features import gram
 from structjax.features.dense import Matrices
 from structjax.parts import changed_sites
@@ -19,7 +19,7 @@ from structjax.pytrees import pytree, static
 
 _ENTRIES_PER_STEP = 20  # Gathers that one fused loop of `matmul` adds up.
 _ROWS_PER_STEP = 128  # Rows that it serves at a time.
-_SMALL_POOL = 2**18
+_SMALL_POOL, _ENTRIES_AT_ONCE = 2**18, 2**18
 _TILE_ENTRIES = 2**17  # `dot_with` takes memory for the entries of a tile times its rows.
 
 
@@ -41,22 +41,36 @@ class SparseRows:
 
     @staticmethod
     def of(
-        matrix: scipy.sparse.csr_array, *, rows: int, blank: int = 0, row_size: int = 1
+        matrix: scipy.sparse.csr_array,
+        *,
+        rows: int,
+        blank: int = 0,
+        row_size: int = 1,
+        order: np.ndarray | None = None,
     ) -> "SparseRows":
-        """Wraps a canonical SciPy matrix, then `blank` rows with room, then empty `rows`."""
-        counts = np.diff(matrix.indptr)
-        row_size = _rounded_row_size(int(counts.max(initial=row_size)))
-        counts = shapes.padded(np.append(counts, np.full(blank, row_size)).astype(np.int32), rows)
+        """Wraps a canonical `matrix[order]`, then `blank` rows with room, then empty `rows`."""
+        own = np.diff(matrix.indptr)[slice(None) if order is None else order]
+        row_size = _rounded_row_size(int(own.max(initial=row_size)))
+        counts = shapes.padded(np.append(own, np.full(blank, row_size)).astype(np.int32), rows)
         # A pool that follows from the other sizes is one reason less to compile again.
         pool, entries = rows * row_size, int(counts.sum())
         if pool > max(_SMALL_POOL, 1.5 * entries):
             pool = shapes.rounded(entries, _SMALL_POOL // 4)
         pool += row_size + _ENTRIES_PER_STEP
-        values = shapes.padded(matrix.data.astype(jnp.result_type(float), copy=False), pool)
         starts = counts.cumsum(dtype=np.int32) - counts
-        with np.errstate(over="ignore"):  # `fit` and `predict` report overflow.
-            norms = np.add.reduceat(values[: entries + 1] ** 2, starts) * (counts > 0)
-        features = shapes.padded(matrix.indices.astype(np.int32, copy=False), pool)
+        features, values = (shapes.zeros((pool,), jnp.result_type(kind)) for kind in ("i4", float))
+        norms = np.zeros(rows, values.dtype)
+
+        def copy(some: slice) -> None:
+            piece, first = matrix[some if order is None else order[some]], starts[some.start]
+            span = slice(first, first + piece.nnz)
+            features[span], values[span] = piece.indices, piece.data
+            with np.errstate(over="ignore"):  # `fit` and `predict` report overflow.
+                squares = values[first : span.stop + 1] ** 2
+                norms[some] = np.add.reduceat(squares, piece.indptr[:-1]) * (own[some] > 0)
+
+        # Whole copies on the way would each wait for fresh memory, for longer than they take.
+        threads.in_pieces(copy, len(own), 1 + _ENTRIES_AT_ONCE * len(own) // (1 + entries))
         arrays = jax.device_put((features, values, starts, counts, norms))
         return SparseRows(*arrays, num_features=matrix.shape[1], row_size=row_size)  # type: ignore[misc]
 

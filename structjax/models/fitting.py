@@ -1,6 +1,7 @@
 """Runs the training loop for a model, picks the best epoch and calibrates the confidence."""
 
 import dataclasses
+import functools
 import json
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -50,8 +51,11 @@ class Job:
     data: Labelled
     reporter: Reporter
 
-    def run(self, dev: Labelled | None = None) -> Model:
-        """Returns the trained model. With `dev`, that of the best epoch, calibrated on `dev`."""
+    def run(self, dev: Labelled | None = None, *, ahead: bool = True) -> Model:
+        """Returns the trained model. With `dev`, that of the best epoch, calibrated on `dev`.
+
+        A model that is only to be saved can do without `Learned.ahead`, which is half its size.
+        """
         model, options = self.model, self.model.recipe.options
         trainer = model.recipe.trainer(model.task, self.sites.x.shape[0])
         if not trainer.structure.exact and self._is_new:
@@ -62,8 +66,9 @@ class Job:
         row_size = int(np.asarray(packed.inputs.counts).max()) if is_sparse else 1  # type: ignore[union-attr]
         model = dataclasses.replace(model, row_size=max(row_size, model.row_size))
 
-        def taken(state: State) -> Model:
-            return dataclasses.replace(model, learned=Learned.of(trainer, state, numbers))
+        def taken(state: State, ahead: bool = False) -> Model:
+            learned = Learned.of(trainer, state, numbers, ahead=ahead)
+            return dataclasses.replace(model, learned=learned)
 
         judge = _Dev(dev, model.task.sites(dev.inputs), self.reporter) if dev else None
         assert options.epochs is not None
@@ -72,7 +77,7 @@ class Job:
         with meshes.home(mesh):
             start = None if self._is_new else model.learned.state(trainer)
         outcome = loop.run(trainer, packed, start, schedule, self._hooks(taken, judge), mesh)
-        trained = dataclasses.replace(taken(outcome.state), facts=self._facts(outcome))
+        trained = dataclasses.replace(taken(outcome.state, ahead), facts=self._facts(outcome))
         temperature = judge.temperature(trained) if judge else self._grown(trained, outcome.probed)
         if temperature is None and self._is_new:
             self.reporter.say("There are too few examples to calibrate the confidence on.")
@@ -120,7 +125,9 @@ class Job:
                 score=lambda epoch, state: judge.score(epoch, taken(state)),
             )
         if self._is_new:
-            return hooks._replace(probe=lambda state, unseen: self._probe(taken(state), unseen))
+            return hooks._replace(
+                probe=lambda state, unseen: functools.partial(self._probe, taken(state), unseen)
+            )
         return hooks
 
     def _facts(self, outcome: loop.Outcome) -> dict[str, Any]:

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 import scipy.sparse
 
-from structjax import shapes
+from structjax import shapes, threads
 from structjax.encoders.tables import Matrix
 from structjax.features.inputs import matrix_rows
 from structjax.protocols import Scores
@@ -21,6 +21,8 @@ from structjax.training.trainer import Trainer
 from structjax.weights import Weights
 
 Carry = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
+
+_ROWS_AT_ONCE = 8192  # They stay in the processor's cache.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,28 +45,35 @@ class Learned:
     ahead: tuple[np.ndarray, np.ndarray] | None = None
 
     @staticmethod
-    def of(trainer: Trainer, state: State, rows: np.ndarray | None = None) -> "Learned":
+    def of(
+        trainer: Trainer, state: State, rows: np.ndarray | None = None, *, ahead: bool = True
+    ) -> "Learned":
         """Copies a state to the host. If features were renumbered, `rows` has their numbers."""
         support, seen, inputs = getattr(state.scores, "support", None), int(state.seen), None
         if support is not None:
             rows = np.arange(int(support.count))
             inputs = support.inputs.to_host(len(rows))
+        ahead &= trainer.average
 
         def averaged(weights: Weights, rows: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
             """Returns `Weights.averaged` and how far behind it is, with no copy to spare."""
-            mean, lag = (
-                np.array(part) if rows is None else np.asarray(part).take(rows, axis=0)
-                for part in (weights.current, weights.lag)
-            )
-            if trainer.average:
-                lag /= max(seen, 1)
-                mean -= lag
-            return mean, lag
+            current, lag = np.asarray(weights.current), np.asarray(weights.lag)
+            rows = np.arange(len(current)) if rows is None else rows
+            mean, behind = (np.empty((len(rows), *lag.shape[1:]), lag.dtype) for _ in range(2))
+
+            def copy(some: slice) -> None:
+                current.take(rows[some], axis=0, out=mean[some], mode="clip")
+                if trainer.average:
+                    mean[some] -= (step := lag.take(rows[some], axis=0) / max(seen, 1))
+                if ahead:
+                    behind[some] = step
+
+            threads.in_pieces(copy, len(rows), _ROWS_AT_ONCE)
+            return mean, behind
 
         sites, sites_ahead = averaged((support or state.scores).weights, rows)  # type: ignore[union-attr]
         shared, shared_ahead = averaged(state.shared, None)
-        ahead = (sites_ahead, shared_ahead) if trainer.average else None
-        return Learned(sites, shared, inputs, seen, ahead)
+        return Learned(sites, shared, inputs, seen, (sites_ahead, shared_ahead) if ahead else None)
 
     def carried(self, carry: Carry, width: int, blocks: int) -> "Learned":
         """Returns the same model with new outputs, and each of `blocks` of features widened."""

@@ -53,6 +53,8 @@ class LinearScores:
 
     def open(self, data: Dataset) -> "LinearSweep":
         """Returns these weights, to be trained on `data`."""
+        if not len(self.weights.current):
+            return LinearSweep(LinearScores(Weights.zeros(data.inputs.num_features, self.width)))
         check_like(data.inputs, None, len(self.weights.current))
         return LinearSweep(self)
 
@@ -113,8 +115,8 @@ class LinearScorer:
     """See `linear_scorer`."""
 
     def init(self, groups: tuple[int, ...], x: Rows, capacity: int) -> LinearScores:
-        """Returns zero weights."""
-        return LinearScores(Weights.zeros(x.num_features, sum(groups)))
+        """Returns zero weights. Without capacity, as where `fit` starts, `open` allocates them."""
+        return LinearScores(Weights.zeros(x.num_features if capacity else 0, sum(groups)))
 
     def prepare(self, data: Dataset) -> Aligned | None:
         """Finds out whether the sites of an example can be compared quickly."""

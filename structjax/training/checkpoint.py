@@ -54,7 +54,7 @@ class Progress(NamedTuple):
     best: Snapshot | None = None  # With the highest of `scores`.
     epoch: int = 0
     scores: tuple[float, ...] = ()  # Of each epoch, if they are scored.
-    probed: Any = None  # What `Hooks.probe` returned.
+    probed: Any = None  # What the task of `Hooks.probe` gave.
 
 
 @dataclasses.dataclass(frozen=True)

@@ -24,9 +24,8 @@ def begin(trainer: Trainer, state: State, data: Dataset) -> Run:
     return Run(state.scores.open(data), state.shared, state.seen, memories)
 
 
-@jax.jit
 def finish(state: State, run: Run, data: Dataset, objective: Objective | None) -> State:
-    """Returns what a run from `state` has learned so far. See `Scores.close`."""
+    """Returns what a run from `state` has learned so far, perhaps in the run's own buffers."""
     scores = state.scores.close(data, run.sweep)
     return State(scores, run.shared, run.seen, state.dropped, run.memories, objective)
 

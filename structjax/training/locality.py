@@ -9,11 +9,11 @@ import dataclasses
 import jax
 import numpy as np
 
-from structjax import shapes
+from structjax import shapes, threads
 from structjax.dataset import Dataset
 from structjax.features.sparse import SparseRows
 
-_AT_ONCE = 2**16  # Entries. NumPy copies indices to 64 bits, and these stay in the cache.
+_AT_ONCE = 2**17  # Entries. NumPy copies indices to 64 bits, and these stay in the cache.
 
 
 def renumbered(data: Dataset) -> tuple[Dataset, np.ndarray]:
@@ -21,14 +21,13 @@ def renumbered(data: Dataset) -> tuple[Dataset, np.ndarray]:
     rows = data.inputs
     assert isinstance(rows, SparseRows)
     old, last = np.asarray(rows.features), np.zeros(rows.num_features, np.int32)
-    pieces = [slice(first, first + _AT_ONCE) for first in range(0, len(old), _AT_ONCE)]
-    for piece in pieces:
-        last[old[piece]] = np.arange(*piece.indices(len(old)), dtype=np.int32)
+    for first in range(0, len(old), _AT_ONCE):
+        piece = old[first : first + _AT_ONCE].astype(np.intp)
+        last[piece] = np.arange(first, first + len(piece), dtype=np.int32)
     # Sorting the pairs as single numbers takes a fifth of the time of `argsort`.
     features, numbers = np.arange(rows.num_features), np.empty(rows.num_features, np.int32)
     numbers[np.sort(last.astype(np.int64) << 32 | features) & 2**32 - 1] = features
     new = shapes.zeros(old.shape, old.dtype)
-    for piece in pieces:
-        numbers.take(old[piece], out=new[piece], mode="clip")
+    threads.in_pieces(lambda s: numbers.take(old[s], out=new[s], mode="clip"), len(old), _AT_ONCE)
     rows = dataclasses.replace(rows, features=jax.device_put(new))
     return dataclasses.replace(data, inputs=rows), numbers

@@ -29,7 +29,7 @@ _BLOCKS_PER_CALL = 64  # Between calls, the bar moves and Ctrl-C is heard.
 _DIVERGING = 20
 _PROBED_SHARE, _PROBED_BLOCKS = 0.2, 64
 
-_epoch_order = jax.jit(traces.kept(epoch_order))
+_finish = jax.jit(traces.kept(epoch.finish))
 
 
 class NotSeparableError(ValueError):
@@ -46,13 +46,13 @@ class Schedule(NamedTuple):
 
 
 class Hooks(NamedTuple):
-    """How a caller watches the loop.
+    """How a caller watches the loop. Only `on_epoch` may keep the state that it is given.
 
     Attributes:
       on_epoch: As in `fit`.
       score: Scores the model after an epoch, given its number. The best one is returned.
       probe: Called late in the first pass, with the model so far and the examples that it has not
-        yet seen. It returns plain JSON.
+        yet seen. It returns a task that may run beside the training, and gives plain JSON.
       checkpoint: A file to save progress in and resume from.
       job: By name, what else tells this job's checkpoint from those of others.
       progress: As in `fit`.
@@ -61,7 +61,7 @@ class Hooks(NamedTuple):
 
     on_epoch: Callable[[int, State, Info], bool | None] | None = None
     score: Callable[[int, State], float] | None = None
-    probe: Callable[[State, np.ndarray], Any] | None = None
+    probe: Callable[[State, np.ndarray], Callable[[], Any]] | None = None
     checkpoint: archive.Path | None = None
     job: Mapping[str, str] = {}
     progress: bool | None = None
@@ -73,7 +73,7 @@ class Outcome(NamedTuple):
 
     state: State
     epoch: int  # After which the state was taken.
-    probed: Any  # What `Hooks.probe` returned, or None if the data were too few to call it.
+    probed: Any  # What the task of `Hooks.probe` gave, or None if the data were too few for it.
 
 
 def run(
@@ -119,6 +119,10 @@ class _Loop:
     mesh: Mesh | None
     orders: Callable[[int], Order]  # Of an epoch, given its number from 1.
 
+    @property
+    def is_linear(self) -> bool:
+        return isinstance(self.start.scores, LinearScores)
+
     @functools.cached_property
     def description(self) -> job.Job:
         return job.describe(self.trainer, self.data, self.start, self.schedule.seed, self.hooks.job)
@@ -155,9 +159,13 @@ class _Loop:
         with meshes.home(self.mesh):
             return placed._replace(run=self.placement.whole(placed.run))
 
-    def state(self, whole: Snapshot) -> State:
+    def state(self, whole: Snapshot, *, lasting: bool = False) -> State:
+        """Unless it is `lasting`, the next step may overwrite it."""
+        # Explicit weights are ready as they are, and `jit` would only copy them.
+        finish = epoch.finish if self.is_linear else _finish
         with meshes.home(self.mesh):
-            closed = epoch.finish(self.start, whole.run, self.data, whole.objective)
+            closed = finish(self.start, whole.run, self.data, whole.objective)
+            closed = jax.device_put(closed, may_alias=not lasting)
             if not traces.any_committed((self.trainer, self.start)):
                 closed = traces.uncommitted(closed)
             memories = closed.memories
@@ -179,7 +187,7 @@ class _Loop:
         if probing:
             origins = np.asarray(self.data.origins)
             later = np.concatenate([origins[firsts[b] : firsts[b + 1]] for b in blocks[-unseen:]])
-            so_far = functools.partial(probing, self.state(self.whole(Snapshot(run, None))), later)
+            so_far = probing(self.state(self.whole(Snapshot(run, None))), later)
             # An epoch leaves a core free. On a mesh, devices might wait for each other for ever.
             probed = _in_background(so_far) if self.mesh is None else so_far()
             del so_far
@@ -211,7 +219,8 @@ class _Loop:
             progress = progress._replace(scores=(*progress.scores, score))
         if self.checkpoint and meshes.leads(self.mesh):
             self.checkpoint.save(progress._replace(now=now, probed=_awaited(progress.probed)))
-        answer = hooks.on_epoch and hooks.on_epoch(progress.epoch, self.state(now), info)
+        watch = hooks.on_epoch
+        answer = watch and watch(progress.epoch, self.state(now, lasting=True), info)
         return progress, _is_true(answer)
 
     def _learn(
@@ -233,7 +242,7 @@ class _Loop:
 
         # A linear model's calls are so short that the device would idle between them, so one is
         # sent ahead. A kernel's may take seconds, for which an interrupted process would wait.
-        ahead = int(isinstance(self.start.scores, LinearScores))
+        ahead = int(self.is_linear)
         sent: list[tuple[Info, range]] = []
         for apart in _cut(positions, placement.stride(number)):
             for some in _cut(apart, _BLOCKS_PER_CALL * placement.pace):
@@ -248,8 +257,14 @@ class _Loop:
 
 
 def _order(data: Dataset, seed: int | None, number: int) -> Order:
-    key = None if seed is None else jax.random.key(seed)
-    return traces.uncommitted(_epoch_order(data, key, number - 1))
+    return traces.uncommitted(_seeded(data, None if seed is None else np.int64(seed), number - 1))
+
+
+@jax.jit
+@traces.kept
+def _seeded(data: Dataset, seed: Any, number: Any) -> Order:
+    """Makes the key here, which saves compiling that on its own."""
+    return epoch_order(data, None if seed is None else jax.random.key(seed), number)
 
 
 def _in_background(task: Callable[[], Any]) -> concurrent.futures.Future[Any]:
