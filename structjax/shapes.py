@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Callable
 from typing import TypeVar
 
 import numpy as np
@@ -23,11 +24,16 @@ def rounded(size: int, least: int = 256) -> int:
 
 
 def zeros(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-    """Returns `np.zeros`. A large one is aligned, so that a CPU device takes it without a copy."""
-    size = math.prod(shape) * dtype.itemsize
-    if size < _LARGE or dtype.hasobject:
+    """Returns `np.zeros`. A large one is `aligned`."""
+    if math.prod(shape) * dtype.itemsize < _LARGE or dtype.hasobject:
         return np.zeros(shape, dtype)
-    memory = np.zeros(size + _ALIGNMENT, np.uint8)
+    return aligned(np.zeros, shape, dtype)
+
+
+def aligned(make: Callable[..., np.ndarray], shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """Returns `make(shape, dtype)`, where a CPU device can take it without a copy."""
+    size = math.prod(shape) * dtype.itemsize
+    memory = make(size + _ALIGNMENT, np.uint8)
     return memory[-memory.ctypes.data % _ALIGNMENT :][:size].view(dtype).reshape(shape)
 
 

@@ -1,5 +1,7 @@
 """Looks up which features a plan's templates find in a text."""
 
+import itertools
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +12,7 @@ from structjax.data.key_index import KeyIndex
 from structjax.data.template_plan import Plan, Text
 
 _TOKENS_AT_ONCE = 4096  # Their arrays stay in the processor's cache.
-_FEW = 1024  # Rows that NumPy adds up in less time than SciPy takes to check its arguments.
+_FEW = 4096  # Rows that NumPy adds up in less time than SciPy takes to check its arguments.
 
 
 class Found(NamedTuple):
@@ -50,13 +52,11 @@ class Found(NamedTuple):
 
         The weights have one more row, of zeros, for the features that are unknown.
         """
-        (size, singles), places = self.of_words.shape, len(self.words)
-        firsts = self.plan.single_places.searchsorted(np.arange(places))
-        pointers = np.append(singles * np.arange(size)[:, None] + firsts, size * singles)
-        by_place = _sums(weights, self.of_words, pointers.astype(np.int32))
+        places = len(self.words)
+        by_place = _sums(weights, self.of_words.T, self.plan.place_starts)
         cells = self.words * np.int32(places) + np.arange(places, dtype=np.int32)[:, None]
-        products = _sums(by_place, cells.T)
-        products += _sums(weights, self.joint.T)
+        products = _sums(by_place, cells)
+        products += _sums(weights, self.joint)
         return products
 
 
@@ -88,29 +88,34 @@ class FeatureIndex:
             table = np.full((len(index) + 1, len(members)), self._size, np.int32)
             for column, own in zip(table.T, members, strict=True):
                 column[index.find(keys[own])] = own
-            self._patterns.append((pattern, index, table))
+            own_cells = (pattern.shifts * len(members) + np.arange(len(members)))[:, None]
+            self._patterns.append((pattern, index, table, own_cells))
 
     def find(self, text: Text) -> Found:
         """Returns the features of a text."""
         plan, joint = self._plan, [np.zeros((0, len(text.tokens)), np.int32)]
-        for pattern, index, table in self._patterns:
+        for pattern, index, table, own_cells in self._patterns:
             found = table.take(index.find(plan.keys(text, pattern)), axis=0)
-            width = table.shape[1]
-            cells = (pattern.shifts * width + np.arange(width))[:, None] + text.tokens * width
-            joint.append(found.take(cells))
+            joint.append(found.take(own_cells + text.tokens * len(own_cells)))
         values = text.table.view(np.int64)[plan.single_readings]
         of_words = self._singles.take(values.T + self._starts)
-        return Found(plan, of_words, plan.words(text), np.vstack(joint), text.lengths, self._size)
+        words = plan.words(text)
+        return Found(plan, of_words, words, np.concatenate(joint), text.lengths, self._size)
 
 
 def _pointers(rows: int, size: int) -> np.ndarray:
     return size * np.arange(rows + 1, dtype=np.int64 if rows * size >= 2**31 else np.int32)
 
 
-def _sums(rows: np.ndarray, chosen: np.ndarray, pointers: np.ndarray | None = None) -> np.ndarray:
-    """Returns the sum of the `rows` that each row of `chosen` names, or each run of pointers."""
-    pointers = _pointers(*chosen.shape) if pointers is None else pointers
-    if 0 < chosen.size <= _FEW:
-        return np.add.reduceat(rows.take(chosen.ravel(), axis=0), pointers[:-1])
-    entries = np.ones(chosen.size, rows.dtype), chosen.ravel(), pointers
+def _sums(rows: np.ndarray, chosen: np.ndarray, firsts: Sequence[int] = (0,)) -> np.ndarray:
+    """Sums the `rows` that each column of `chosen` names, in runs that start at `firsts`."""
+    (terms, count), width = chosen.shape, rows.shape[1]
+    if chosen.size <= _FEW:
+        taken, sums = rows.take(chosen, axis=0), np.empty((count, len(firsts), width), rows.dtype)
+        for run, (first, stop) in enumerate(itertools.pairwise([*firsts, terms])):
+            np.add.reduce(taken[first:stop], out=sums[:, run])
+        return sums.reshape(-1, width)
+    starts = _pointers(count, terms)
+    pointers = np.append(starts[:-1, None] + np.array(firsts, starts.dtype), starts[-1])
+    entries = np.ones(chosen.size, rows.dtype), chosen.T.ravel(), pointers
     return scipy.sparse.csr_array(entries, (len(pointers) - 1, len(rows))) @ rows

@@ -5,7 +5,7 @@ import numpy as np
 MIXER = np.uint64(0x9E3779B97F4A7C15)  # Odd, so that multiplying by it loses nothing.
 
 _MOST_COUNTED = 2**15 - 1  # NumPy sorts 16-bit numbers in linear time.
-_SMALL = 2**13  # Keys up to here index a table in less time than a `KeyIndex` takes to build.
+_FEW = 256  # Keys that a dict numbers in less time than NumPy's calls take.
 
 
 class KeyIndex:
@@ -51,8 +51,13 @@ def numbered(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     >>> [part.tolist() for part in numbered(np.array([7, 7, 2, 7, 5], np.uint64))]
     [[0, 0, 1, 0, 2], [0, 2, 4]]
     """
-    own, size = keys.view(np.int64), 1 + int(keys.max(initial=0))
-    if size > max(len(keys), _SMALL):
+    if len(keys) <= _FEW:
+        seen: dict[int, int] = {}
+        own = np.array([seen.setdefault(key, at) for at, key in enumerate(keys.tolist())], np.int32)
+        firsts = np.array([*seen.values()], int)
+        return firsts.searchsorted(own).astype(np.int32), firsts
+    own, size = keys.view(np.int64), 1 + int(keys.max())
+    if size > len(keys):  # Smaller keys index a table themselves.
         index = KeyIndex(keys)
         own, size = index.find(keys), len(index)
     firsts = _firsts(own, size)

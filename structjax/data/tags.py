@@ -83,7 +83,7 @@ class TagSet:
     def decode(self, numbers: Any, lengths: Any) -> list[list[Any]]:
         """Returns each sequence's tags, as the user writes them, from numbers that are joined."""
         numbers, lengths = np.asarray(numbers), np.array([*lengths], int)
-        if numbers.shape != (lengths.sum(),) or not np.all((numbers >= 0) & (numbers < len(self))):
+        if numbers.shape != (lengths.sum(),) or not ((numbers >= 0) & (numbers < len(self))).all():
             raise ValueError(f"numbers must be {lengths.sum()} tags from 0 to {len(self) - 1}")
         tags = Column(list(self.tags), numbers.astype(int, copy=False))
         if self.scheme is not None:

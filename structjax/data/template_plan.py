@@ -49,6 +49,7 @@ class Plan:
       singles: The templates of at most one term, place after place.
       single_places: The number of each one's place.
       single_readings: And that of its reading.
+      place_starts: The first of them at each place.
       patterns: The other templates.
     """
 
@@ -76,6 +77,7 @@ class Plan:
         )
         places = self._places = list(dict.fromkeys(place for place, _, _ in singles))
         self.single_places = np.array([places.index(place) for place, _, _ in singles], int)
+        self.place_starts = self.single_places.searchsorted(np.arange(len(places))).tolist()
         self.single_readings = np.array([reading for _, reading, _ in singles], int)
         self.singles = np.array([number for _, _, number in singles], int)
         self.patterns = _patterns(parsed)

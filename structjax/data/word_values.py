@@ -3,6 +3,7 @@
 import collections
 import functools
 import itertools
+import struct
 import unicodedata
 from collections.abc import Mapping
 
@@ -27,7 +28,8 @@ class WordValues:
 
     def learned(self, words: list[str]) -> np.ndarray:
         """Returns `[words, functions]`, and gives each value that is new a number."""
-        table, words = self._blank(words), list(map(_composed, words))
+        table = np.empty((len(words), len(self._functions)), np.int32)
+        words = list(map(_composed, words))
         for column, function, known in zip(table.T, self._functions, self._numbers, strict=True):
             fresh = itertools.count(FIRST_VALUE + len(known))
             more = collections.defaultdict(fresh.__next__, known)
@@ -41,13 +43,10 @@ class WordValues:
             self._rows = {}  # Not cleared, since another thread may be reading it.
         rows = self._rows
         if new := list(itertools.filterfalse(rows.__contains__, words)):
-            table, composed = self._blank(new), list(map(_composed, new))
-            readings = zip(table.T, self._functions, self._numbers, strict=True)
-            for column, function, known in readings:
-                column[:] = list(map(known.get, function(composed), itertools.repeat(UNKNOWN)))
-            rows.update(zip(new, map(np.ndarray.tobytes, table), strict=True))
+            composed, unknown = list(map(_composed, new)), itertools.repeat(UNKNOWN)
+            readings = zip(self._functions, self._numbers, strict=True)
+            columns = [map(known.get, function(composed), unknown) for function, known in readings]
+            pack = struct.Struct(f"{len(columns)}i").pack
+            rows.update(zip(new, map(pack, *columns) if columns else [b""] * len(new), strict=True))
         numbers = np.frombuffer(b"".join(map(rows.__getitem__, words)), np.int32)
         return numbers.reshape(len(words), len(self._functions))
-
-    def _blank(self, words: list[str]) -> np.ndarray:
-        return np.empty((len(words), len(self._functions)), np.int32)

@@ -174,7 +174,8 @@ class Estimator(BaseEstimator):
         return outputs
 
     def _scored(self, X: Any) -> Scored:
-        check_is_fitted(self)
+        if not hasattr(self, "model_"):  # The check takes a thirtieth of a sentence's time.
+            check_is_fitted(self)
         return self.model_.score(self._inputs(X), devices=self.devices)
 
     def _options(self) -> Options:

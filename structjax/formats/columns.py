@@ -73,7 +73,8 @@ class Columns(Reader[_Run]):
         quoted = separator == "\t" and _is_quoted(source.filled_head)
         if self._in_sentence:
             yield 0, _Run("\n", np.zeros(1, bool), separator, np.zeros(0, int), b"", None)
-        for first, text in _whole_sentences(source):
+        first = 1  # The number of a run's first line.
+        for text in _whole_sentences(source):
             clean = _QUOTED_CELL.sub(lambda m: m[1].replace('""', '"'), text) if quoted else text
             if (clean := _cleaned(clean, separator, at_start=first == 1)) != text:
                 text = "\n".join([line.rstrip(" \t") for line in text.split("\n")])
@@ -90,6 +91,7 @@ class Columns(Reader[_Run]):
             edges = np.flatnonzero(np.diff(grid.is_token, prepend=False, append=False))
             lengths = edges[1::2] - edges[::2]
             yield len(lines), _Run(text, grid.is_token, separator, lengths, grid.text, bounds)
+            first += len(grid.is_token)
 
     def batch(self, pieces: list[_Run]) -> Batch:
         """Joins runs of sentences."""
@@ -164,20 +166,18 @@ def _is_quoted(head: list[str]) -> bool:
     return ('""""' in text or '"\n' in text) and '"' not in _QUOTED_CELL.sub("", text)
 
 
-def _whole_sentences(source: Source) -> Iterator[tuple[int, str]]:
-    """Yields runs of lines that end with a sentence, each with the number of its first line."""
-    first = 1
+def _whole_sentences(source: Source) -> Iterator[str]:
+    """Yields runs of lines that end with a sentence."""
     held: list[str] = []
     for _, text in source.chunks():
         # The last break is usually near the end, which saves searching the rest.
         breaks = _BLANK_LINE.finditer(text, max(0, text.rfind("\n\n")))
         if end := max((match.end() for match in breaks), default=0):
-            run = "".join([*held, text[:end]])
-            yield first, run
-            first, held = first + run.count("\n"), []
+            yield "".join([*held, text[:end]])
+            held = []
         held.append(text[end:])
     if run := "".join(held):
-        yield first, run
+        yield run
 
 
 def _cleaned(text: str, separator: str, *, at_start: bool) -> str:

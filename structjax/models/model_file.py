@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from structjax import archive
+from structjax import archive, threads
 from structjax.data.grammar import Grammar
 from structjax.data.span_features import SpanFeatures
 from structjax.data.spans import Scheme
@@ -131,7 +131,9 @@ def _unpacked(value: Any, arrays: Mapping[str, np.ndarray], function: Any) -> An
         case {"mostly_zero": entries}:
             shape, places, values = part(entries)
             array = np.zeros(shape, values.dtype)
-            array.put(places, values)
+            # Most of the time is the wait for fresh memory, which threads share.
+            cells = array.reshape(-1)
+            threads.in_pieces(lambda s: cells.__setitem__(places[s], values[s]), len(places), 2**16)
             return array
         case {"csr": parts}:
             *entries, shape = part(parts)

@@ -5,6 +5,7 @@ The data go to the device in pieces of one shape, so that data of any size share
 
 import dataclasses
 import functools
+import itertools
 from typing import Any
 
 import jax
@@ -25,7 +26,9 @@ from structjax.training.state import State, check_complete
 from structjax.training.trainer import Trainer
 
 _LEAST_ROWS, _MOST_ROWS, _NUMBERS = 256, 2048, 2**19  # In a piece.
+_MOST_TOKENS = 2**14  # A token takes so little time that the calls would take as long.
 _SHORT = 128  # Examples are padded to this many sites, times a power of 8.
+_POWERS_OF_8 = 8 ** np.arange(9)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -108,9 +111,11 @@ def best_outputs(
     lengths, width = potentials.lengths, potentials.sites.shape[1]
     sizes = padded_lengths(structure, lengths, _SHORT)
     starts, outputs = lengths.cumsum() - lengths, None
+    most = _MOST_ROWS if structure.layout.one_site else _MOST_TOKENS
     for size in sorted(set(sizes.tolist())) or [1]:
-        alike, rows = np.flatnonzero(sizes == size), _piece(width) + 2 * size
-        groups = np.split(alike, shapes.runs(lengths[alike], rows - size)[1:-1])
+        alike, rows = np.flatnonzero(sizes == size), _piece(width, most) + 2 * size
+        firsts = shapes.runs(lengths[alike], rows - size).tolist()
+        groups = [alike[first:stop] for first, stop in itertools.pairwise(firsts)] or [alike]
         sites = [shapes.ranges(starts[examples], lengths[examples]) for examples in groups]
         pieces = map(functools.partial(_padded, potentials, rows), groups, sites)
         found = each_piece(_best, structure, pieces, mesh, size=size)
@@ -126,27 +131,25 @@ def padded_lengths(structure: Structure, lengths: np.ndarray, least: int) -> np.
     """Returns how many sites to pad each example to: `least` times a power of 8."""
     if structure.layout.one_site:
         return lengths
-    ladder = least * 8 ** np.arange(9)
+    ladder = least * _POWERS_OF_8
     return ladder[ladder.searchsorted(lengths)]
 
 
-def _piece(width: int) -> int:
+def _piece(width: int, most: int = _MOST_ROWS) -> int:
     rows = 2 ** (_NUMBERS // width).bit_length() // 2
-    return xla.block_size(min(max(_LEAST_ROWS, rows), _MOST_ROWS))
+    return xla.block_size(min(max(_LEAST_ROWS, rows), most))
 
 
 def _padded(
     potentials: Potentials, rows: int, examples: np.ndarray, sites: np.ndarray
 ) -> tuple[Any, ...]:
     """Returns some examples as `_best` takes them."""
+    # `_best` masks the padding, so it is left as it comes, and costs a short input nothing.
+    padded = shapes.aligned(np.empty, (rows, potentials.sites.shape[1]), potentials.sites.dtype)
+    potentials.sites.take(sites, axis=0, out=padded[: len(sites)], mode="clip")
     starts = np.zeros(rows + 1, np.int32)
     starts[1 : 1 + len(examples)] = potentials.lengths[examples].cumsum()
-    return (
-        shapes.padded(potentials.sites.take(sites, axis=0), rows),
-        starts,
-        potentials.shared,
-        len(examples),
-    )
+    return padded, starts, potentials.shared, len(examples)
 
 
 def _best(
