@@ -12,6 +12,7 @@ from jaxtyping import Array, ArrayLike
 
 _TINY_PRODUCT = 4095  # Up to this many terms, calling a library costs more than the product.
 SHORT = 32  # XLA cuts a longer reduction into windows, and does not vectorise those.
+_HALVED = range(8, 25)  # At other sizes, `largest` loses time by halving.
 
 
 def block_size(on_cpu: int) -> int:
@@ -48,10 +49,16 @@ def total(array: Array) -> Array:
 
 def largest(array: Array, axis: int = 0) -> Array:
     """Returns `array.max(axis)`, but may pass over NaN, which makes a short one twice as quick."""
-    if array.shape[axis] > SHORT:
+    if (size := array.shape[axis]) > SHORT:
         return array.max(axis)
-    lowest = np.array(-np.inf, array.dtype)
-    return lax.reduce(array, lowest, lambda a, b: lax.select(a > b, a, b), (axis,))
+
+    def larger(a: Array, b: Array) -> Array:
+        return lax.select(a > b, a, b)
+
+    if size in _HALVED:  # Each comparison waits for the one before, so two halves go side by side.
+        halves = (0, -(-size // 2)), (size // 2, size)
+        array = larger(*(lax.slice_in_dim(array, *half, axis=axis) for half in halves))
+    return lax.reduce(array, np.array(-np.inf, array.dtype), larger, (axis,))
 
 
 def argmax(vector: Array) -> Array:

@@ -54,7 +54,8 @@ def _predictions(scored: Scored, count: int, confidence: bool) -> Predictions:
         [[(spelled(y), f) for y, f in pairs] for pairs in scored.nbest(count)] if count else None
     )
     confidences = [row.tolist() for row in scored.confidences(best)] if confidence else None
-    return Predictions(list(map(spelled, best)), nbest, count, confidences)
+    is_spelled = are_strings and task.name != "labels"
+    return Predictions(best if is_spelled else list(map(spelled, best)), nbest, count, confidences)
 
 
 @contextlib.contextmanager

@@ -8,10 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from structjax import shapes
 from structjax.data import spans
 from structjax.data.sequences import checked_sequences
-from structjax.data.token_columns import Column
+from structjax.data.token_columns import Column, Tokens
 
 # Tags that mark where a span ends let the model use the evidence for that. See docs/chains.md.
 _WITH_ENDS, _WITHOUT_ENDS = spans.Scheme("IOBES"), spans.Scheme("IOB2")
@@ -82,14 +81,18 @@ class TagSet:
 
     def decode(self, numbers: Any, lengths: Any) -> list[list[Any]]:
         """Returns each sequence's tags, as the user writes them, from numbers that are joined."""
-        numbers, lengths = np.asarray(numbers), np.array([*lengths], int)
+        return list(self.written(numbers, lengths))
+
+    def written(self, numbers: Any, lengths: Any) -> Tokens:
+        """As `decode`, but makes no list for each sequence."""
+        numbers, lengths = np.asarray(numbers), np.fromiter(lengths, int)
         if numbers.shape != (lengths.sum(),) or not ((numbers >= 0) & (numbers < len(self))).all():
             raise ValueError(f"numbers must be {lengths.sum()} tags from 0 to {len(self) - 1}")
         tags = Column(list(self.tags), numbers.astype(int, copy=False))
         if self.scheme is not None:
             distinct, which = spans.triples(tags, lengths)
             tags = Column(list(map(self.scheme.middle, distinct)), which)
-        return shapes.cut(tags.cells(), lengths)
+        return Tokens(lengths, {0: tags})
 
     @functools.cached_property
     def written_tags(self) -> tuple[Hashable, ...]:

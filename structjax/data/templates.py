@@ -41,15 +41,18 @@ def parse(template: str) -> tuple[Term, ...]:
     return tuple(terms)
 
 
-def function_named(name: str, own: Functions) -> Callable[[list[str]], Iterable[str]]:
-    """Returns one of the user's `own` functions, or else a built-in one, for a list of words."""
+def function_named(name: str, own: Functions) -> Callable[[list[str], list[str]], Iterable[str]]:
+    """Returns one of the user's `own` functions, or else a built-in one.
+
+    It takes a list of words, and the same in lower case.
+    """
     if function := {"text": str, "lower": str.lower, "shape": shape, **own}.get(name):
-        return functools.partial(map, function)
+        return lambda words, lowered: map(function, words)
     if not (match := _AFFIX.fullmatch(name)):
         known = ", ".join(["text", "lower", "shape", "prefixN", "suffixN", *own])
         raise ValueError(f"a template uses {name!r}, which is not one of {known}")
     part = slice(int(match[2])) if match[1] == "prefix" else slice(-int(match[2]), None)
-    return lambda words: map(operator.itemgetter(part), map(str.lower, words))
+    return lambda words, lowered: map(operator.itemgetter(part), lowered)
 
 
 def shape(word: str) -> str:

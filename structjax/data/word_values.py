@@ -1,7 +1,6 @@
 """Numbers what functions say of words. Each function runs once for each distinct word."""
 
 import collections
-import functools
 import itertools
 import struct
 import unicodedata
@@ -15,7 +14,6 @@ from structjax.data.templates import Functions
 UNKNOWN, BEFORE, AFTER, FIRST_VALUE = range(4)
 
 _REMEMBERED = 2**17  # Words.
-_composed = functools.partial(unicodedata.normalize, "NFC")  # An accent has two spellings.
 
 
 class WordValues:
@@ -29,11 +27,11 @@ class WordValues:
     def learned(self, words: list[str]) -> np.ndarray:
         """Returns `[words, functions]`, and gives each value that is new a number."""
         table = np.empty((len(words), len(self._functions)), np.int32)
-        words = list(map(_composed, words))
+        forms = _forms(words)
         for column, function, known in zip(table.T, self._functions, self._numbers, strict=True):
             fresh = itertools.count(FIRST_VALUE + len(known))
             more = collections.defaultdict(fresh.__next__, known)
-            column[:] = np.fromiter(map(more.__getitem__, function(words)), np.int32, len(words))
+            column[:] = np.fromiter(map(more.__getitem__, function(*forms)), np.int32, len(words))
             known.update(more)
         return table
 
@@ -43,10 +41,16 @@ class WordValues:
             self._rows = {}  # Not cleared, since another thread may be reading it.
         rows = self._rows
         if new := list(itertools.filterfalse(rows.__contains__, words)):
-            composed, unknown = list(map(_composed, new)), itertools.repeat(UNKNOWN)
+            forms, unknown = _forms(new), itertools.repeat(UNKNOWN)
             readings = zip(self._functions, self._numbers, strict=True)
-            columns = [map(known.get, function(composed), unknown) for function, known in readings]
+            columns = [map(known.get, function(*forms), unknown) for function, known in readings]
             pack = struct.Struct(f"{len(columns)}i").pack
             rows.update(zip(new, map(pack, *columns) if columns else [b""] * len(new), strict=True))
         numbers = np.frombuffer(b"".join(map(rows.__getitem__, words)), np.int32)
         return numbers.reshape(len(words), len(self._functions))
+
+
+def _forms(words: list[str]) -> tuple[list[str], list[str]]:
+    """Returns the words with one spelling for each accent, and those in lower case."""
+    composed = [unicodedata.normalize("NFC", word) for word in words]
+    return composed, list(map(str.lower, composed))

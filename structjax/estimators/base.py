@@ -171,7 +171,7 @@ class Estimator(BaseEstimator):
         return _listed(X)
 
     def _outputs(self, outputs: Any) -> Any:
-        return outputs
+        return list(outputs)
 
     def _scored(self, X: Any) -> Scored:
         if not hasattr(self, "model_"):  # The check takes a thirtieth of a sentence's time.

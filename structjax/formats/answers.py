@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from structjax.data.examples import Predictions
+from structjax.data.token_columns import Column, Tokens
 
 confidence_text = "{:.4f}".format
 score_text = "{:.6g}".format
@@ -36,6 +37,17 @@ def token_columns(predictions: Predictions) -> list[list[str]]:
             scores += [score_text(pairs[rank][1]) if reached else "_"] * len(best)
         columns += [tags, scores]
     return columns
+
+
+def line_endings(predictions: Predictions, separator: str) -> Column:
+    """Returns `token_columns` as one string for each token, with a separator before each cell."""
+    best = predictions.best
+    if isinstance(best, Tokens) and predictions.confidence is None and not predictions.asked:
+        rows, numbers = list(zip(best.columns[0].words)), best.columns[0].numbers
+    else:
+        rows, numbers = Column.of(list(zip(*token_columns(predictions), strict=True)))
+    escaped = ([cell.replace(separator, "_") for cell in row] for row in rows)
+    return Column([separator + separator.join(row) for row in escaped], numbers)
 
 
 def remarks(predictions: Predictions, example: int) -> Iterator[str]:

@@ -12,6 +12,7 @@ from structjax.data.token_columns import Column
 LINE_FEED = ord("\n")
 
 _KEY = 8  # Bytes.
+_MANY = 1000  # Long cells, past which they are quicker to number in parts than as strings.
 # By a cell's length, ones in place of the bytes that follow it. UTF-8 never has a byte of ones.
 _FILLERS = np.array([2**64 - 256**size for size in range(_KEY + 1)], np.uint64)
 
@@ -52,14 +53,45 @@ def column(text: bytes, starts: np.ndarray, stops: np.ndarray) -> Column:
     >>> words, numbers.tolist()
     (['to', 'señoritas'], [0, 1, 0, 1])
     """
-    # The bytes of a short cell are its key. A long one gets a number, after a byte of ones.
     eights = np.ndarray(len(text) + 1, "<u8", text + bytes(_KEY), strides=(1,))
-    keys = eights[starts] | _FILLERS.take(stops - starts, mode="clip")
-    long = np.flatnonzero(stops - starts > _KEY)
-    _, numbers = Column.of(_strings(text, starts[long], stops[long]))
-    keys[long] = numbers.astype(np.uint64) << 8 | 0xFF
-    numbers, firsts = numbered(keys)
+    numbers, firsts = _numbered(text, eights, starts, stops - starts)
     return Column(_strings(text, starts[firsts], stops[firsts]), numbers)
+
+
+def _numbered(
+    text: bytes, eights: np.ndarray, starts: np.ndarray, sizes: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Returns `numbered` of some cells, given the eight bytes from each place of `text` on."""
+    # The bytes of a short cell are its key. A long one gets a number, after a byte of ones.
+    keys = eights[starts] | _FILLERS.take(sizes, mode="clip")
+    long = np.flatnonzero(sizes > _KEY)
+    starts, sizes = starts[long], sizes[long]
+    if _MANY < len(long) < len(keys) / 2:  # Then their rests, too, will mostly be short.
+        rests, firsts = _numbered(text, eights, starts + _KEY, sizes - _KEY)
+        numbers = numbered(keys[long])[0].astype(np.int64) * len(firsts) + rests
+    else:
+        numbers = Column.of(_strings(text, starts, starts + sizes)).numbers
+    keys[long] = numbers.astype(np.uint64) << 8 | 0xFF
+    return numbered(keys)
+
+
+def inserted(text: bytes, places: np.ndarray, added: Column) -> str:
+    r"""Returns UTF-8 `text` with each string of `added` before the byte at its place, in order.
+
+    >>> inserted(b"a\nb\n", np.array([1, 3]), Column([" O", " año"], np.array([1, 0])))
+    'a año\nb O\n'
+    """
+    words = [word.encode("utf-8", "backslashreplace") for word in added.words]
+    word_sizes = np.fromiter(map(len, words), int, len(words))
+    sizes = word_sizes.take(added.numbers)
+    pieces = np.column_stack([np.diff(places, prepend=0), sizes]).ravel()
+    pieces = np.append(pieces, len(text) - places[-1:].sum())
+    is_old = (np.arange(len(pieces)) & 1 == 0).repeat(pieces)
+    own = shapes.ranges((word_sizes.cumsum() - word_sizes).take(added.numbers), sizes)
+    result = np.empty(len(is_old), np.uint8)
+    result[is_old] = np.frombuffer(text, np.uint8)
+    result[~is_old] = np.frombuffer(b"".join(words), np.uint8).take(own)
+    return str(result.data, "utf-8")
 
 
 def _strings(text: bytes, starts: np.ndarray, stops: np.ndarray) -> list[str]:

@@ -13,7 +13,7 @@ import numpy as np
 
 from structjax import shapes
 from structjax.data.examples import Examples, Predictions
-from structjax.data.token_columns import Tokens
+from structjax.data.token_columns import Column, Tokens
 from structjax.formats import answers, cells
 from structjax.formats.reader import Batch, Reader, Request, split_names
 from structjax.formats.sources import Place, Source
@@ -28,7 +28,7 @@ _BLANK_LINE = re.compile(r"\n[ \t]*\n")
 class _Run(NamedTuple):
     """Whole sentences of one file."""
 
-    text: str  # As it is written back.
+    text: bytes  # As it is written back.
     is_token: np.ndarray  # [lines]
     separator: str
     lengths: np.ndarray  # [sentences]
@@ -72,13 +72,13 @@ class Columns(Reader[_Run]):
         separator, layout = self._separator(source), None
         quoted = separator == "\t" and _is_quoted(source.filled_head)
         if self._in_sentence:
-            yield 0, _Run("\n", np.zeros(1, bool), separator, np.zeros(0, int), b"", None)
+            yield 0, _Run(b"\n", np.zeros(1, bool), separator, np.zeros(0, int), b"", None)
         first = 1  # The number of a run's first line.
         for text in _whole_sentences(source):
             clean = _QUOTED_CELL.sub(lambda m: m[1].replace('""', '"'), text) if quoted else text
-            if (clean := _cleaned(clean, separator, at_start=first == 1)) != text:
-                text = "\n".join([line.rstrip(" \t") for line in text.split("\n")])
+            clean = _cleaned(clean, separator, at_start=first == 1)
             grid = cells.Grid.of(clean.encode(), separator)
+            kept = grid.text if clean == text else _stripped(text).encode()
             self._in_sentence = bool(grid.is_token[-1])
             lines, bounds = np.flatnonzero(grid.is_token), None
             if lines.size:
@@ -90,7 +90,7 @@ class Columns(Reader[_Run]):
                 bounds = grid.bounds(lines, layout.features + [layout.tag] * self.request.gold)
             edges = np.flatnonzero(np.diff(grid.is_token, prepend=False, append=False))
             lengths = edges[1::2] - edges[::2]
-            yield len(lines), _Run(text, grid.is_token, separator, lengths, grid.text, bounds)
+            yield len(lines), _Run(kept, grid.is_token, separator, lengths, grid.text, bounds)
             first += len(grid.is_token)
 
     def batch(self, pieces: list[_Run]) -> Batch:
@@ -137,27 +137,23 @@ class Columns(Reader[_Run]):
         return _Layout(len(row), kept[:count], kept[-1])
 
     def _written(self, runs: list[_Run], predictions: Predictions) -> str:
-        columns = answers.token_columns(predictions)
+        endings = {
+            own: answers.line_endings(predictions, own) for own in {r.separator for r in runs}
+        }
         parts, start = [], 0
         for run in runs:
-            stop = start + int(run.is_token.sum())
-            added = [column[start:stop] for column in columns]
-            if any(run.separator in label for label in self.request.known_labels):
-                added = [[cell.replace(run.separator, "_") for cell in part] for part in added]
-            filling = (
-                added[0] if len(added) == 1 else map(run.separator.join, zip(*added, strict=True))
-            )
-            parts.append(_template(run) % tuple(filling))
-            start = stop
+            words, numbers = endings[run.separator]
+            ends = np.flatnonzero(np.frombuffer(run.text, np.uint8) == cells.LINE_FEED)[
+                run.is_token
+            ]
+            added = Column(words, numbers[start : start + len(ends)])
+            parts.append(cells.inserted(run.text, ends, added))
+            start += len(ends)
         return "".join(parts)
 
 
-def _template(run: _Run) -> str:
-    """Returns the run's text with a `%s` as the last cell of each token."""
-    codes = np.frombuffer(run.text.replace("%", "%%").encode(), np.uint8).copy()
-    ends = np.flatnonzero(codes == cells.LINE_FEED)
-    codes[ends[run.is_token]] = 0xFF  # UTF-8 never uses this byte.
-    return codes.tobytes().replace(b"\xff", f"{run.separator}%s\n".encode()).decode()
+def _stripped(text: str) -> str:
+    return "\n".join([line.rstrip(" \t") for line in text.split("\n")])
 
 
 def _is_quoted(head: list[str]) -> bool:

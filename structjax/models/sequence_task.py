@@ -128,8 +128,8 @@ class SequenceTask:
         return self.tags.encode(outputs, lengths)
 
     def decode(self, y: np.ndarray, lengths: np.ndarray, inputs: Any, notice: Notice) -> Any:
-        """Returns a list of tags for each sequence."""
-        return self.tags.decode(y, lengths)
+        """Returns `Tokens`, which serve as a list of tags for each sequence."""
+        return self.tags.written(y, lengths)
 
     def probabilities(self, marginals: np.ndarray, lengths: np.ndarray) -> np.ndarray:
         """Returns each token's probability of each of `labels`."""
