@@ -60,7 +60,10 @@ _fusing = jax.make_user_context(default_value=False)
 def host_jit(
     function: Callable[..., Any], *, donate: tuple[int, ...] = (), **static: Any
 ) -> Callable[..., Any]:
-    """Returns `jax.jit(function)` with its loops fused and its traces kept. For the host only."""
+    """Returns `jax.jit(function)` with its loops fused and its traces kept. For the host only.
+
+    Called with `dry=True`, it only compiles, and takes shapes in place of arrays.
+    """
     fused, plain = (
         jax.jit(traces.kept(function, is_fused, **static), donate_argnums=donate)
         for is_fused in (True, False)
@@ -68,12 +71,12 @@ def host_jit(
     fusing = set_xla_metadata is not None
 
     @functools.wraps(function)
-    def call(*args: Any) -> Any:
+    def call(*args: Any, dry: bool = False) -> Any:
         nonlocal fusing
         if fusing and jax.default_backend() == "cpu":
             try:
                 with _fusing(True):
-                    return fused(*args)
+                    return fused.lower(*args).compile() if dry else fused(*args)
             except jax.errors.JaxRuntimeError as error:
                 if not str(error).startswith(("INTERNAL", "UNIMPLEMENTED")):
                     raise
@@ -81,7 +84,7 @@ def host_jit(
                     f"XLA could not fuse a loop, so this is slower: {error}", stacklevel=2
                 )
                 fusing = False
-        return plain(*args)
+        return plain.lower(*args).compile() if dry else plain(*args)
 
     return call
 

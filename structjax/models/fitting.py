@@ -8,9 +8,7 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jax.sharding import Mesh
 
-from structjax import shapes
 from structjax.data.examples import Table
 from structjax.dataset import Dataset
 from structjax.encoders.frames import Frame
@@ -19,8 +17,9 @@ from structjax.models import calibration
 from structjax.models.learned import Learned
 from structjax.models.model import Model
 from structjax.models.task import Notice, Sites, main_score
-from structjax.training import job, locality, loop
+from structjax.training import background, job, locality, loop
 from structjax.training.fit import INEXACT
+from structjax.training.placement import compile_first_epoch
 from structjax.training.sharding import meshes, placements
 from structjax.training.state import State
 from structjax.training.trainer import Trainer
@@ -44,30 +43,62 @@ class Reporter(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Job:
-    """A model that is ready to learn from some examples."""
+    """A model that is ready to learn from some examples.
+
+    Attributes:
+      model: As it is before.
+      data: The examples.
+      reporter: Where to speak.
+      trainer: The model's, for data of this size.
+      packed: The examples as the trainer takes them.
+      numbers: The features' numbers in `packed`, if they are not their own.
+    """
 
     model: Model
-    sites: Sites
     data: Labelled
     reporter: Reporter
+    trainer: Trainer
+    packed: Dataset
+    numbers: np.ndarray | None
+
+    @staticmethod
+    def of(model: Model, sites: Sites, data: Labelled, reporter: Reporter) -> "Job":
+        """Packs the examples. It keeps nothing of `sites`, whose memory the weights can use."""
+        task, recipe, options = model.task, model.recipe, model.recipe.options
+        trainer, mesh = recipe.trainer(task, sites.x.shape[0]), meshes.of_size(options.devices)
+        packed = placements.pack(
+            trainer,
+            mesh,
+            recipe.matrix(sites),
+            task.encode(data.outputs, sites.lengths),
+            None if task.name == "labels" else sites.lengths,
+            shuffle=options.shuffle,
+            sample_weight=data.weights,
+        )
+        numbers = None
+        if isinstance(rows := packed.inputs, SparseRows):
+            row_size = int(np.asarray(rows.counts).max(initial=model.row_size))
+            model = dataclasses.replace(model, row_size=row_size)
+            # A checkpoint, or a model that goes on, has its weights in the features' own order.
+            if options.kernel == "linear" and not model.learned.seen and options.checkpoint is None:
+                if mesh is None:  # Loading the epoch takes as long as all that is left before it.
+                    background.started(functools.partial(compile_first_epoch, trainer, packed))
+                with meshes.home(mesh):
+                    packed, numbers = locality.renumbered(packed)
+        return Job(model, data, reporter, trainer, packed, numbers)
 
     def run(self, dev: Labelled | None = None, *, ahead: bool = True) -> Model:
         """Returns the trained model. With `dev`, that of the best epoch, calibrated on `dev`.
 
         A model that is only to be saved can do without `Learned.ahead`, which is half its size.
         """
-        model, options = self.model, self.model.recipe.options
-        trainer = model.recipe.trainer(model.task, self.sites.x.shape[0])
+        model, trainer, options = self.model, self.trainer, self.model.recipe.options
         if not trainer.structure.exact and self._is_new:
             self.reporter.notice(INEXACT.capitalize() + ".")
         mesh = meshes.of_size(options.devices)
-        packed, numbers = self._packed(trainer, mesh)
-        is_sparse = isinstance(packed.inputs, SparseRows)
-        row_size = int(np.asarray(packed.inputs.counts).max()) if is_sparse else 1  # type: ignore[union-attr]
-        model = dataclasses.replace(model, row_size=max(row_size, model.row_size))
 
         def taken(state: State, ahead: bool = False) -> Model:
-            learned = Learned.of(trainer, state, numbers, ahead=ahead)
+            learned = Learned.of(trainer, state, self.numbers, ahead=ahead)
             return dataclasses.replace(model, learned=learned)
 
         judge = _Dev(dev, model.task.sites(dev.inputs), self.reporter) if dev else None
@@ -76,7 +107,7 @@ class Job:
         schedule = loop.Schedule(options.epochs, options.tol, seed, options.dropout or 0.0)
         with meshes.home(mesh):
             start = None if self._is_new else model.learned.state(trainer)
-        outcome = loop.run(trainer, packed, start, schedule, self._hooks(taken, judge), mesh)
+        outcome = loop.run(trainer, self.packed, start, schedule, self._hooks(taken, judge), mesh)
         trained = dataclasses.replace(taken(outcome.state, ahead), facts=self._facts(outcome))
         temperature = judge.temperature(trained) if judge else self._grown(trained, outcome.probed)
         if temperature is None and self._is_new:
@@ -86,26 +117,6 @@ class Job:
     @property
     def _is_new(self) -> bool:
         return not self.model.learned.seen
-
-    def _packed(self, trainer: Trainer, mesh: Mesh | None) -> tuple[Dataset, np.ndarray | None]:
-        """Returns the data set, and the features' numbers in it if they are not their own."""
-        task, recipe, lengths = self.model.task, self.model.recipe, self.sites.lengths
-        options = recipe.options
-        packed = placements.pack(
-            trainer,
-            mesh,
-            recipe.matrix(self.sites),
-            task.encode(self.data.outputs, lengths),
-            None if task.name == "labels" else lengths,
-            shuffle=options.shuffle,
-            sample_weight=self.data.weights,
-        )
-        # A checkpoint, or a model that goes on, has its weights in the features' own order.
-        is_free = self._is_new and options.checkpoint is None
-        if is_free and options.kernel == "linear" and isinstance(packed.inputs, SparseRows):
-            with meshes.home(mesh):
-                return locality.renumbered(packed)
-        return packed, None
 
     def _hooks(self, taken: Callable[[State], Model], judge: "_Dev | None") -> loop.Hooks:
         options = self.model.recipe.options
@@ -131,7 +142,7 @@ class Job:
         return hooks
 
     def _facts(self, outcome: loop.Outcome) -> dict[str, Any]:
-        examples = len(self.sites.lengths) + self.model.facts.get("examples", 0)
+        examples = len(self.data.outputs) + self.model.facts.get("examples", 0)
         facts = {"examples": examples, "epoch": outcome.epoch}
         if (objective := jax.device_get(outcome.state.objective)) is not None:
             facts |= {name: float(getattr(objective, name)) for name in ("primal", "dual", "gap")}
@@ -156,8 +167,7 @@ class Job:
         return float(probed["ratio"]) * calibration.spread(later.potentials)
 
     def _sites_of(self, examples: np.ndarray) -> Sites:
-        x, lengths = self.sites
-        return Sites(x[shapes.sites_of(examples, lengths)], lengths[examples])
+        return self.model.task.sites(take(self.data.inputs, examples))
 
 
 @dataclasses.dataclass(frozen=True)

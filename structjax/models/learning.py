@@ -72,7 +72,7 @@ def begin(
     nothing = Learned(np.zeros((0, 0)), np.zeros(0), None, 0)
     model = Model(begun, recipe, nothing, 1.0, 1, options, {}, schema)
     reporter.say(describe(model, sites))
-    return Job(model, sites, data, reporter)
+    return Job.of(model, sites, data, reporter)
 
 
 def check_online(options: Options) -> None:
@@ -103,7 +103,7 @@ def further(model: Model, data: Labelled, given: Options, reporter: Reporter) ->
     }
     options = dataclasses.replace(model.recipe.options, **steering, epochs=1, checkpoint=None)
     recipe = dataclasses.replace(model.recipe, options=options, scaling=scaling)
-    return Job(
+    return Job.of(
         dataclasses.replace(model, task=task, recipe=recipe, learned=learned, options=given),
         sites,
         data,

@@ -16,7 +16,7 @@ from jax.sharding import Mesh
 from structjax import archive, traces
 from structjax.dataset import Dataset
 from structjax.scorers.linear import LinearScores
-from structjax.training import epoch, footprint, job
+from structjax.training import background, epoch, footprint, job
 from structjax.training.blocks import Order, epoch_order
 from structjax.training.checkpoint import Checkpoint, Progress, Snapshot
 from structjax.training.dropout import Dropout
@@ -189,7 +189,7 @@ class _Loop:
             later = np.concatenate([origins[firsts[b] : firsts[b + 1]] for b in blocks[-unseen:]])
             so_far = probing(self.state(self.whole(Snapshot(run, None))), later)
             # An epoch leaves a core free. On a mesh, devices might wait for each other for ever.
-            probed = _in_background(so_far) if self.mesh is None else so_far()
+            probed = background.started(so_far) if self.mesh is None else so_far()
             del so_far
             run, more = self._learn(run, order, positions[-unseen:], number, bar)
             infos += more
@@ -265,19 +265,6 @@ def _order(data: Dataset, seed: int | None, number: int) -> Order:
 def _seeded(data: Dataset, seed: Any, number: Any) -> Order:
     """Makes the key here, which saves compiling that on its own."""
     return epoch_order(data, None if seed is None else jax.random.key(seed), number)
-
-
-def _in_background(task: Callable[[], Any]) -> concurrent.futures.Future[Any]:
-    x64, device = jax.config.values["jax_enable_x64"], jax.config.values["jax_default_device"]
-
-    def as_here() -> Any:
-        with jax.enable_x64(x64), jax.default_device(device):  # Each thread has its own.
-            return task()
-
-    pool = concurrent.futures.ThreadPoolExecutor(1)
-    future = pool.submit(as_here)
-    pool.shutdown(wait=False)
-    return future
 
 
 def _awaited(value: Any) -> Any:

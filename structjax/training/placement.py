@@ -9,7 +9,7 @@ from structjax import loops, traces
 from structjax.dataset import Dataset
 from structjax.pytrees import pytree
 from structjax.training import epoch
-from structjax.training.blocks import Order, Run
+from structjax.training.blocks import Order, Run, epoch_order
 from structjax.training.dropout import Dropout
 from structjax.training.state import Info, Objective, State
 from structjax.training.trainer import Trainer
@@ -19,6 +19,14 @@ Plan: TypeAlias = tuple[Dataset, Order]
 
 _learn = loops.host_jit(epoch.learn, donate=(1,))
 _measure = loops.host_jit(epoch.measure, donate=(1,))
+
+
+def compile_first_epoch(trainer: Trainer, data: Dataset) -> None:
+    """Compiles or loads what `OneDevice.learn` will run from zero, on data of these shapes."""
+    run = epoch.begin.eval_shape(trainer, trainer.init_from_rows(data.inputs, 0), data)
+    if getattr(tied := traces.committed(data.starts), "committed", False):
+        run = jax.tree.map(lambda shape: shape.update(sharding=tied.sharding), run)
+    _learn(trainer, run, data, jax.eval_shape(epoch_order, data, None, 0), 0, 0, dry=True)
 
 
 @pytree
