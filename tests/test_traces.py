@@ -53,6 +53,14 @@ def test_a_trace_serves_other_values_but_not_other_shapes_or_settings(folder, mo
     assert len(calls) == len(list(folder.iterdir())) == 5
 
 
+def test_what_tracing_has_cached_on_a_structure_does_not_hide_its_trace(folder):
+    best, structure = counted(calls := []), sj.label_vector(3)
+    parts = Parts(np.float32([[1, -1, 1, 0, 0, 0]]), np.zeros(0, np.float32), np.int32(1))
+    assert best(structure, parts) == best(structure, parts) == [1, 0, 1]
+    assert best(sj.label_vector(3), parts) == [1, 0, 1]
+    assert len(calls) == 1
+
+
 def test_a_damaged_trace_is_made_again(folder):
     best, arguments = counted(calls := []), (sj.chain(3), potentials(sj.chain(3), 2, 0))
     best(*arguments)

@@ -18,6 +18,7 @@ from structjax.parts import changed_sites
 from structjax.pytrees import pytree, static
 
 _ENTRIES_PER_STEP = 20  # Gathers that one fused loop of `matmul` adds up.
+_UPDATES_PER_STEP = 5  # One at a time, too few of their cache misses would overlap.
 _ROWS_PER_STEP = 128  # Rows that it serves at a time.
 _SMALL_POOL, _ENTRIES_AT_ONCE = 2**18, 2**18
 _TILE_ENTRIES = 2**17  # `dot_with` takes memory for the entries of a tile times its rows.
@@ -206,14 +207,16 @@ class SparseRows:
         """Adds `row[column]` times the `count` entries from `start` on to that column."""
         cell = jax.tree.map(lambda array: xla.take(array, column), row)
 
-        def add_entry(j: Array, matrix: Matrices) -> Matrices:
-            feature = xla.take(self.features, start + j)
-            value = jnp.where(j < count, xla.take(self.values, start + j), 0)
-            return jax.tree.map(
-                lambda m, c: xla.add_at_cell(m, feature, column, value * c), matrix, cell
-            )
+        def add_entries(step: Array, matrix: Matrices) -> Matrices:
+            first, size = step * _UPDATES_PER_STEP, _UPDATES_PER_STEP
+            features = xla.window(self.features, start + first, size)
+            values = xla.window(self.values, start + first, size)
+            values = jnp.where(first + jnp.arange(size) < count, values, 0)
+            for entry in zip(jnp.unstack(features), jnp.unstack(values), strict=True):
+                matrix = jax.tree.map(functools.partial(_add_product, *entry, column), matrix, cell)
+            return matrix
 
-        return loops.loop(xla.batch_max(count), add_entry, matrix)
+        return loops.loop(xla.batch_max(-(-count // _UPDATES_PER_STEP)), add_entries, matrix)
 
     def gram_times(
         self,
@@ -271,6 +274,11 @@ def _rounded_row_size(size: int) -> int:
     if size > gram.PAIRWISE_ENTRIES:
         return shapes.rounded(size)
     return _ENTRIES_PER_STEP if size <= _ENTRIES_PER_STEP else -(-size // 8) * 8
+
+
+@functools.partial(jax.jit, inline=True)
+def _add_product(feature: Array, value: Array, column: Array, matrix: Array, cell: Array) -> Array:
+    return xla.add_at_cell(matrix, feature, column, value * cell)
 
 
 @jax.jit

@@ -70,7 +70,8 @@ def _numbered(
         rests, firsts = _numbered(text, eights, starts + _KEY, sizes - _KEY)
         numbers = numbered(keys[long])[0].astype(np.int64) * len(firsts) + rests
     else:
-        numbers = Column.of(_strings(text, starts, starts + sizes)).numbers
+        # As bytes, since a rest may start within a character.
+        numbers = Column.of(_lines(text, starts, starts + sizes).split(b"\n")[:-1]).numbers
     keys[long] = numbers.astype(np.uint64) << 8 | 0xFF
     return numbered(keys)
 
@@ -95,7 +96,11 @@ def inserted(text: bytes, places: np.ndarray, added: Column) -> str:
 
 
 def _strings(text: bytes, starts: np.ndarray, stops: np.ndarray) -> list[str]:
+    return _lines(text, starts, stops).decode().split("\n")[:-1]
+
+
+def _lines(text: bytes, starts: np.ndarray, stops: np.ndarray) -> bytes:
     sizes = stops - starts + 1
     codes = np.frombuffer(text, np.uint8).take(shapes.ranges(starts, sizes), mode="clip")
     codes[sizes.cumsum() - 1] = LINE_FEED
-    return codes.tobytes().decode().split("\n")[:-1]
+    return codes.tobytes()

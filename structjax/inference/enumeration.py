@@ -35,32 +35,47 @@ def enumerate_best(
     weights: Float[Array, " width"],
     prices: Float[Array, "labels 2"],
     bonus: Callable[[Array], Array],
+    *,
+    additive: bool,
 ) -> Int[Array, " labels"]:
-    """Returns `argmax_y <weights, monomials(y)> + bonus(sum_i prices[i, y_i])`."""
+    """Returns `argmax_y <weights, monomials(y)> + bonus(sum_i prices[i, y_i])`.
+
+    An `additive` bonus is the sum of those of the two halves, so it joins the matrix product.
+    """
     first, second, *_ = _halves(monomials)
-    scores = all_scores(monomials, weights)
 
     def price(half: np.ndarray, prices: Array) -> Array:
         return xla.sums(jnp.where(half, prices[:, 1], prices[:, 0]))
 
     split = first.shape[1]
-    scores += bonus(price(first, prices[:split])[:, None] + price(second, prices[split:]))
+    by_row, by_column = price(first, prices[:split]), price(second, prices[split:])
+    if additive:
+        scores = all_scores(monomials, weights, bonus(by_row), bonus(by_column))
+    else:
+        scores = all_scores(monomials, weights) + bonus(by_row[:, None] + by_column)
     # Labels that have always gone together tie. The first output wins, whatever rounding says.
     row_tops = scores.max(axis=1)
-    enough = row_tops.max() - _ROUNDING * abs(row_tops.max())
+    top = xla.largest(row_tops.reshape(min(len(first), 16), -1)).max()  # Too short for a library.
+    enough = top - _ROUNDING * abs(top)
     row = (row_tops >= enough).argmax()  # XLA vectorises max but not argmax, so this goes by rows.
     column = (xla.take(scores, row) >= enough).argmax()
     return labels_at(monomials, row, column)
 
 
 def all_scores(
-    monomials: Monomials, weights: Float[Array, " width"]
+    monomials: Monomials,
+    weights: Float[Array, " width"],
+    by_row: Float[Array, " first"] | float = 0.0,
+    by_column: Float[Array, " second"] | float = 0.0,
 ) -> Float[Array, "first second"]:
-    """Returns `<weights, monomials(y)>` for every `y`. See `labels_at`."""
+    """Returns `<weights, monomials(y)>` for every `y`, plus the two vectors. See `labels_at`."""
     _, _, first_values, second_values, columns, crossing = _halves(monomials)
-    table = jnp.append(weights, 0)[columns]
-    mixed = xla.matmul(xla.matmul(first_values, table[:, :crossing]), second_values[:, :crossing].T)
-    return mixed + xla.sums(second_values[:, crossing:] * table[0, crossing:])
+    weights = jnp.append(weights, 0)
+    left = xla.matmul(weights[columns[:, :crossing].T], first_values.T)
+    alone = xla.sums(second_values[:, crossing:] * weights[columns[0, crossing:]])
+    # Adding to the product would take as long as making it. The second half's first value is 1.
+    left = jnp.vstack([left[0] + by_row, left[1:], jnp.ones(len(first_values))])
+    return xla.matmul(left.T, jnp.vstack([second_values[:, :crossing].T, alone + by_column]))
 
 
 def labels_at(monomials: Monomials, row: Array, column: Array) -> Int[Array, "*places labels"]:

@@ -59,7 +59,8 @@ class LabelVector:
         nothing = jnp.zeros(self.monomials.num_labels, jnp.int32)
         if self.monomials.order == 1:
             return (potentials.sites[0] > 0).astype(jnp.int32)
-        return self._search(potentials, jnp.zeros((len(nothing), 2)), jnp.zeros_like, nothing)
+        free = jnp.zeros((len(nothing), 2))
+        return self._search(potentials, free, jnp.zeros_like, nothing, True)
 
     def most_violating(
         self, potentials: Parts, gold: Int[Array, " labels"]
@@ -69,7 +70,7 @@ class LabelVector:
         if self._independent:
             off, on = self._margin(prices.T)
             return (potentials.sites[0] + on > off).astype(jnp.int32)
-        return self._search(potentials, prices, self._margin, jnp.asarray(gold))
+        return self._search(potentials, prices, self._margin, jnp.asarray(gold), self.cost.additive)
 
     def nbest(self, potentials: Parts, count: int) -> tuple[Int[Array, "count labels"], Array]:
         """Returns the best outputs and their scores, which are -inf where outputs run out."""
@@ -114,11 +115,16 @@ class LabelVector:
         return y.astype(np.int32)
 
     def _search(
-        self, potentials: Parts, prices: Array, bonus: Callable[[Array], Array], hint: Array
+        self,
+        potentials: Parts,
+        prices: Array,
+        bonus: Callable[[Array], Array],
+        hint: Array,
+        additive: bool,
     ) -> Array:
         problem = (self.monomials, potentials.sites[0], prices, bonus)
         if self.monomials.num_labels <= enumeration.MAX_LABELS:
-            return enumeration.enumerate_best(*problem)
+            return enumeration.enumerate_best(*problem, additive=additive)
         alone = potentials.sites[0, : len(hint)] > 0
         return local_search.climb_best(*problem, jnp.stack([hint, alone]))
 

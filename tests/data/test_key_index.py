@@ -15,3 +15,11 @@ def test_keys_are_found_and_numbered_as_a_list_would(keys, wanted):
     distinct, (numbers, firsts) = list(dict.fromkeys(keys)), numbered(np.array(keys, np.uint64))
     assert numbers.tolist() == list(map(distinct.index, keys))
     assert firsts.tolist() == list(map(keys.index, distinct))
+
+
+@given(keys=KEYS | st.lists(st.integers(0, 400)), repeats=st.integers(7, 300))
+def test_many_keys_are_numbered_as_few_are(keys, repeats):
+    distinct = list(dict.fromkeys(keys))
+    numbers, firsts = numbered(np.array(keys * repeats, np.uint64))
+    assert numbers.tolist() == list(map(distinct.index, keys)) * repeats
+    assert firsts.tolist() == list(map(keys.index, distinct))
