@@ -171,7 +171,10 @@ class Scorer(Protocol):
     """A way to turn inputs into potentials."""
 
     def init(self, groups: tuple[int, ...], x: Rows, capacity: int) -> Scores:
-        """Returns the zero function for rows like `x`. Without capacity, it need only `open`."""
+        """Returns the zero function for rows like `x`.
+
+        Training from zero asks for no capacity, and uses the result only to `open` a sweep.
+        """
 
     def prepare(self, data: Dataset) -> Any:
         """Returns what its `Sweep` needs to find in `data.prepared`."""

@@ -20,7 +20,7 @@ _ROWS = tuple | list | np.ndarray
 class Column(NamedTuple):
     """A string, or another such value, for each token."""
 
-    words: list[Any]  # Distinct, in the order in which they first come.
+    words: list[Any]  # From `of`, distinct and in the order in which they first come.
     numbers: np.ndarray  # [tokens]: places in `words`.
 
     @staticmethod
@@ -36,7 +36,7 @@ class Column(NamedTuple):
 
 
 class Tokens(Sequence[list[Any]]):
-    """All sentences' tokens in one row. It also serves as a list of the sentences themselves.
+    """All sentences' tokens or tags in one row. It also serves as a list of the sentences.
 
     Attributes:
       lengths: How many tokens each sentence has.

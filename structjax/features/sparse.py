@@ -64,11 +64,10 @@ class SparseRows:
 
         def copy(some: slice) -> None:
             piece, first = matrix[some if order is None else order[some]], starts[some.start]
-            span = slice(first, first + piece.nnz)
+            span, filled = slice(first, first + piece.nnz), own[some] > 0
             features[span], values[span] = piece.indices, piece.data
             with np.errstate(over="ignore"):  # `fit` and `predict` report overflow.
-                squares = values[first : span.stop + 1] ** 2
-                norms[some] = np.add.reduceat(squares, piece.indptr[:-1]) * (own[some] > 0)
+                norms[some][filled] = np.add.reduceat(values[span] ** 2, piece.indptr[:-1][filled])
 
         # Whole copies on the way would each wait for fresh memory, for longer than they take.
         threads.in_pieces(copy, len(own), 1 + _ENTRIES_AT_ONCE * len(own) // (1 + entries))

@@ -43,7 +43,8 @@ def line_endings(predictions: Predictions, separator: str) -> Column:
     """Returns `token_columns` as one string for each token, with a separator before each cell."""
     best = predictions.best
     if isinstance(best, Tokens) and predictions.confidence is None and not predictions.asked:
-        rows, numbers = list(zip(best.columns[0].words)), best.columns[0].numbers
+        tags, numbers = best.columns[0]
+        rows = [(tag,) for tag in tags]
     else:
         rows, numbers = Column.of(list(zip(*token_columns(predictions), strict=True)))
     escaped = ([cell.replace(separator, "_") for cell in row] for row in rows)

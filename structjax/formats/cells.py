@@ -85,9 +85,10 @@ def inserted(text: bytes, places: np.ndarray, added: Column) -> str:
     words = [word.encode("utf-8", "backslashreplace") for word in added.words]
     word_sizes = np.fromiter(map(len, words), int, len(words))
     sizes = word_sizes.take(added.numbers)
-    pieces = np.column_stack([np.diff(places, prepend=0), sizes]).ravel()
-    pieces = np.append(pieces, len(text) - places[-1:].sum())
-    is_old = (np.arange(len(pieces)) & 1 == 0).repeat(pieces)
+    # Old and new pieces take turns, and an old one ends the text.
+    pieces = np.empty(2 * len(places) + 1, int)
+    pieces[::2], pieces[1::2] = np.diff(places, prepend=0, append=len(text)), sizes
+    is_old = np.tile([True, False], len(places) + 1)[:-1].repeat(pieces)
     own = shapes.ranges((word_sizes.cumsum() - word_sizes).take(added.numbers), sizes)
     result = np.empty(len(is_old), np.uint8)
     result[is_old] = np.frombuffer(text, np.uint8)

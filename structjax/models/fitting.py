@@ -81,7 +81,9 @@ class Job:
             model = dataclasses.replace(model, row_size=row_size)
             # A checkpoint, or a model that goes on, has its weights in the features' own order.
             if options.kernel == "linear" and not model.learned.seen and options.checkpoint is None:
-                if mesh is None:  # Loading the epoch takes as long as all that is left before it.
+                if mesh is None:
+                    # Compiled code takes longer to load than the features to renumber. Nobody
+                    # waits for this: the first epoch finds it done, or meets the same error.
                     background.started(functools.partial(compile_first_epoch, trainer, packed))
                 with meshes.home(mesh):
                     packed, numbers = locality.renumbered(packed)

@@ -56,15 +56,15 @@ class Learned:
         ahead &= trainer.average
 
         def averaged(weights: Weights, rows: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
-            """Returns `Weights.averaged` and how far behind it is, with no copy to spare."""
+            """Returns `Weights.averaged`, and with `ahead` how far behind it is."""
             current, lag = np.asarray(weights.current), np.asarray(weights.lag)
             rows = np.arange(len(current)) if rows is None else rows
-            mean, behind = (np.empty((len(rows), *lag.shape[1:]), lag.dtype) for _ in range(2))
+            mean = np.empty((len(rows), *lag.shape[1:]), lag.dtype)
+            behind = np.empty_like(mean if ahead else mean[:0])
 
             def copy(some: slice) -> None:
-                current.take(rows[some], axis=0, out=mean[some], mode="clip")
-                if trainer.average:
-                    mean[some] -= (step := lag.take(rows[some], axis=0) / max(seen, 1))
+                step = lag.take(rows[some], axis=0) / max(seen, 1) if trainer.average else 0
+                np.subtract(current.take(rows[some], axis=0), step, out=mean[some])
                 if ahead:
                     behind[some] = step
 

@@ -60,7 +60,7 @@ class LabelVector:
         if self.monomials.order == 1:
             return (potentials.sites[0] > 0).astype(jnp.int32)
         free = jnp.zeros((len(nothing), 2))
-        return self._search(potentials, free, jnp.zeros_like, nothing, True)
+        return self._search(potentials, free, jnp.zeros_like, nothing, additive=True)
 
     def most_violating(
         self, potentials: Parts, gold: Int[Array, " labels"]

@@ -117,7 +117,7 @@ def best_outputs(
         firsts = shapes.runs(lengths[alike], rows - size).tolist()
         groups = [alike[first:stop] for first, stop in itertools.pairwise(firsts)] or [alike]
         sites = [shapes.ranges(starts[examples], lengths[examples]) for examples in groups]
-        pieces = map(functools.partial(_padded, potentials, rows), groups, sites)
+        pieces = map(functools.partial(_padded, potentials, rows, size), groups, sites)
         found = each_piece(_best, structure, pieces, mesh, size=size)
         for own, best in zip(sites, map(np.asarray, found), strict=True):
             if outputs is None:
@@ -141,12 +141,13 @@ def _piece(width: int, most: int = _MOST_ROWS) -> int:
 
 
 def _padded(
-    potentials: Potentials, rows: int, examples: np.ndarray, sites: np.ndarray
+    potentials: Potentials, rows: int, size: int, examples: np.ndarray, sites: np.ndarray
 ) -> tuple[Any, ...]:
     """Returns some examples as `_best` takes them."""
-    # `_best` masks the padding, so it is left as it comes, and costs a short input nothing.
+    # Only what `_best` reads is cleared: clearing all would take longer than a sentence does.
     padded = shapes.aligned(np.empty, (rows, potentials.sites.shape[1]), potentials.sites.dtype)
     potentials.sites.take(sites, axis=0, out=padded[: len(sites)], mode="clip")
+    padded[len(sites) :][:size] = 0
     starts = np.zeros(rows + 1, np.int32)
     starts[1 : 1 + len(examples)] = potentials.lengths[examples].cumsum()
     return padded, starts, potentials.shared, len(examples)

@@ -69,3 +69,19 @@ def test_rows_are_compared_place_by_place_only_where_that_is_exact(columns, alig
     rows = matrix_rows(checked_matrix(scipy.sparse.csr_array(x)))
     assert gram.is_aligned(rows) == aligned
     np.testing.assert_allclose(rows.gram_times(change, change, aligned), x @ x.T @ change)
+
+
+@pytest.mark.parametrize("backwards", [False, True])
+def test_rows_are_the_same_in_whatever_order_their_pieces_are_copied(monkeypatch, backwards):
+    def each(function, items):
+        assert len(items) > 3
+        return list(map(function, items[::-1] if backwards else items))
+
+    rng = np.random.default_rng(0)
+    x = (rng.normal(size=(60, 9)) * (rng.random((60, 9)) < 0.2)).astype(np.float32)
+    x[20:40], order = 0, np.append(np.arange(60), rng.integers(60, size=20))
+    monkeypatch.setattr("structjax.features.sparse._ENTRIES_AT_ONCE", 8)
+    monkeypatch.setattr("structjax.threads.each", each)
+    rows = matrix_rows(scipy.sparse.csr_array(x), order=order)
+    np.testing.assert_array_equal(rows.to_host(len(order)).toarray(), x[order])
+    np.testing.assert_allclose(rows.squared_norms, (x[order] ** 2).sum(axis=1), rtol=1e-6)
