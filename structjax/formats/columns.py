@@ -137,15 +137,13 @@ class Columns(Reader[_Run]):
         return _Layout(len(row), kept[:count], kept[-1])
 
     def _written(self, runs: list[_Run], predictions: Predictions) -> str:
-        endings = {
-            own: answers.line_endings(predictions, own) for own in {r.separator for r in runs}
-        }
+        separators = {run.separator for run in runs}
+        endings = {own: answers.line_endings(predictions, own) for own in separators}
         parts, start = [], 0
         for run in runs:
             words, numbers = endings[run.separator]
-            ends = np.flatnonzero(np.frombuffer(run.text, np.uint8) == cells.LINE_FEED)[
-                run.is_token
-            ]
+            is_end = np.frombuffer(run.text, np.uint8) == cells.LINE_FEED
+            ends = np.flatnonzero(is_end)[run.is_token]
             added = Column(words, numbers[start : start + len(ends)])
             parts.append(cells.inserted(run.text, ends, added))
             start += len(ends)

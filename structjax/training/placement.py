@@ -23,7 +23,8 @@ _measure = loops.host_jit(epoch.measure, donate=(1,))
 
 def compile_first_epoch(trainer: Trainer, data: Dataset) -> None:
     """Compiles or loads what `OneDevice.learn` will run from zero, on data of these shapes."""
-    run = epoch.begin.eval_shape(trainer, trainer.init_from_rows(data.inputs, 0), data)
+    start = trainer.init_from_rows.eval_shape(trainer, data.inputs, 0)
+    run = epoch.begin.eval_shape(trainer, start, data)
     if getattr(tied := traces.committed(data.starts), "committed", False):
         run = jax.tree.map(lambda shape: shape.update(sharding=tied.sharding), run)
     _learn(trainer, run, data, jax.eval_shape(epoch_order, data, None, 0), 0, 0, dry=True)
