@@ -96,8 +96,10 @@ def pack(
     if shuffle:
         origins = np.random.default_rng(0).permutation(origins)
         origins = origins[np.argsort(sizes[origins], kind="stable")]
-    sites = shapes.sites_of(origins, lengths)
-    y, lengths = y[sites], lengths[origins]
+    sites = None
+    if not np.array_equal(origins, np.arange(len(lengths))):
+        sites = shapes.sites_of(origins, lengths)
+        y, lengths = y[sites], lengths[origins]
     firsts = shapes.runs(lengths, BLOCK)
     block_sizes = np.maximum.reduceat(sizes[origins], firsts[:-1])
     rows, examples, blocks = len(y) + int(block_sizes.max()) - 1, len(origins), len(block_sizes)

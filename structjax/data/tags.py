@@ -85,7 +85,7 @@ class TagSet:
 
     def written(self, numbers: Any, lengths: Any) -> Tokens:
         """As `decode`, but makes no list for each sequence."""
-        numbers, lengths = np.asarray(numbers), np.array([*lengths], int)
+        numbers, lengths = np.asarray(numbers), np.array([*lengths], int).ravel()
         if numbers.shape != (lengths.sum(),) or not ((numbers >= 0) & (numbers < len(self))).all():
             raise ValueError(f"numbers must be {lengths.sum()} tags from 0 to {len(self) - 1}")
         tags = Column(list(self.tags), numbers.astype(int, copy=False))

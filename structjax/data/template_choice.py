@@ -19,7 +19,9 @@ def chosen_templates(
     sentences: Sequence[Sequence[Any]], tags: Sequence[Sequence[Hashable]], window: int | None
 ) -> tuple[list[str], int]:
     """Returns templates for words or for single characters, and their window."""
-    sample, gold = _first_tokens(sentences), _first_tokens(tags)
+    sample, gold = (
+        list(itertools.islice(itertools.chain.from_iterable(s), _SAMPLE)) for s in (sentences, tags)
+    )
     rows = (token if isinstance(token, tuple) else (token,) for token in sample)
     words, *others = (list(map(str, column)) for column in zip(*rows, strict=False))
     if sum(len(word) == 1 for word in words) >= 0.8 * len(words):
@@ -42,11 +44,6 @@ def chosen_templates(
             else [f"text[{o},{column}]" for o in range(-min(window, 1), 1)]
         )
     return chosen, window
-
-
-def _first_tokens(sequences: Sequence[Sequence[Any]]) -> list[Any]:
-    each = map(sequences.__getitem__, range(len(sequences)))  # `Tokens` would iterate all at once.
-    return list(itertools.islice(itertools.chain.from_iterable(each), _SAMPLE))
 
 
 def _doubt(values: Iterable[str], tags: Sequence[Hashable]) -> float:

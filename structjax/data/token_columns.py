@@ -69,9 +69,7 @@ class Tokens(Sequence[list[Any]]):
         return cells[0] if len(cells) == 1 else list(zip(*cells, strict=True))
 
     def __iter__(self) -> Iterator[list[Any]]:
-        cells = [column.cells() for column in self.columns.values()]
-        tokens = cells[0] if len(cells) == 1 else list(zip(*cells, strict=True))
-        return iter(shapes.cut(tokens, self.lengths))
+        return map(self.__getitem__, range(len(self)))
 
     def __eq__(self, other: Any) -> bool:
         return isinstance(other, Sequence) and list(self) == list(other)
