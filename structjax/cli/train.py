@@ -29,8 +29,9 @@ def run(arguments: argparse.Namespace) -> None:
     import jax
 
     from structjax.models import learning, model_file
-    from structjax.models.fitting import Labelled, Reporter
+    from structjax.models.fitting import Reporter
     from structjax.models.label_task import LabelTask, label_task
+    from structjax.models.labelled import Labelled
     from structjax.training.sharding import meshes
 
     if jax.process_count() > 1 and options.devices == 1:

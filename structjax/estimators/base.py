@@ -14,8 +14,9 @@ from sklearn.utils.validation import check_is_fitted, check_random_state
 
 from structjax import archive
 from structjax.models import learning, model_file
-from structjax.models.fitting import Job, Labelled, Reporter
+from structjax.models.fitting import Job, Reporter
 from structjax.models.label_task import LabelTask
+from structjax.models.labelled import Labelled
 from structjax.models.model import Model, Scored
 from structjax.models.options import Options, checked_count
 

@@ -21,8 +21,8 @@ from structjax.encoders.named import NamedFeatures
 from structjax.encoders.tables import TableFeatures
 from structjax.estimators.base import Estimator
 from structjax.formats.label_columns import Gold
-from structjax.models.fitting import Labelled
 from structjax.models.label_task import LabelTask, label_task
+from structjax.models.labelled import Labelled
 from structjax.models.model import Model
 from structjax.structures.label_vector import check_binary
 

@@ -6,7 +6,7 @@ from typing import Any
 from structjax.data.brackets import tree_scores
 from structjax.data.trees import TRACE, Bracket, checked_tokens
 from structjax.estimators.base import Estimator
-from structjax.models.fitting import Labelled
+from structjax.models.labelled import Labelled
 from structjax.models.model import Model
 
 

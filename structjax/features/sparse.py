@@ -33,7 +33,7 @@ class SparseRows:
     """
 
     features: Int[Array, " entries"]  # Ends with spare ones, so that no slice of a row overruns.
-    values: Float[Array, " entries"]
+    values: Float[Array, " entries"]  # Or fewer: see `sharing_values`. Reads are clamped to them.
     starts: Int[Array, " rows"]
     counts: Int[Array, " rows"]
     squared_norms: Float[Array, " rows"]
@@ -253,14 +253,25 @@ class SparseRows:
         rows = SparseRows.of_padded(zeros, zeros, self.num_features)
         return dataclasses.replace(rows, counts=jnp.full_like(rows.counts, self.row_size))
 
-    def to_host(self, count: int) -> scipy.sparse.csr_array:
-        """Returns the first `count` rows as a SciPy matrix."""
-        rows = jax.tree.map(np.asarray, self)
-        starts, counts = rows.starts[:count], rows.counts[:count]
+    def to_host(self, rows: int | np.ndarray) -> scipy.sparse.csr_array:
+        """Returns so many first rows, or those at an index, as a SciPy matrix."""
+        own, index = jax.tree.map(np.asarray, self), rows if np.ndim(rows) else slice(rows)
+        starts, counts = own.starts[index], own.counts[index]
         pointers = np.concatenate([[0], counts.cumsum()]).astype(np.int32)
         entry = shapes.ranges(starts, counts)
-        matrix = (rows.values[entry], rows.features[entry], pointers)
-        return scipy.sparse.csr_array(matrix, shape=(count, self.num_features))
+        matrix = (own.values.take(entry, mode="clip"), own.features[entry], pointers)
+        return scipy.sparse.csr_array(matrix, shape=(len(counts), self.num_features))
+
+    def sharing_values(self) -> "SparseRows":
+        """Returns rows from `of`, only to be read. If all of many values are equal, few are kept.
+
+        This halves the memory of indicator features, and what an epoch reads of them.
+        """
+        values = np.asarray(self.values)[: np.asarray(self.counts).sum()]
+        if len(values) <= _SMALL_POOL or values.min() != values.max():
+            return self
+        few = np.full(self.row_size + _ENTRIES_PER_STEP, values[0])
+        return dataclasses.replace(self, values=jax.device_put(few))
 
     def unbatch(self) -> "SparseRows":
         """Joins rows that `vmap` stacked along a first axis into one list of rows."""

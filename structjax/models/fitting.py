@@ -1,36 +1,28 @@
 """Runs the training loop for a model, picks the best epoch and calibrates the confidence."""
 
 import dataclasses
-import functools
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-from structjax.data.examples import Table
 from structjax.dataset import Dataset
-from structjax.encoders.frames import Frame
 from structjax.features.sparse import SparseRows
 from structjax.models import calibration
+from structjax.models.labelled import Labelled
 from structjax.models.learned import Learned
 from structjax.models.model import Model
+from structjax.models.probing import Probe
 from structjax.models.task import Notice, Sites, main_score
-from structjax.training import background, job, locality, loop
+from structjax.training import job, locality, loop
+from structjax.training.dropout import Dropout
 from structjax.training.fit import INEXACT
-from structjax.training.placement import compile_first_epoch
+from structjax.training.placement import preload
 from structjax.training.sharding import meshes, placements
 from structjax.training.state import State
 from structjax.training.trainer import Trainer
-
-
-class Labelled(NamedTuple):
-    """Inputs and outputs in the forms of their task."""
-
-    inputs: Any
-    outputs: Any
-    weights: Any = None
 
 
 class Reporter(NamedTuple):
@@ -75,19 +67,20 @@ class Job:
             shuffle=options.shuffle,
             sample_weight=data.weights,
         )
-        numbers = None
-        if isinstance(rows := packed.inputs, SparseRows):
-            row_size = int(np.asarray(rows.counts).max(initial=model.row_size))
-            model = dataclasses.replace(model, row_size=row_size)
-            # A checkpoint, or a model that goes on, has its weights in the features' own order.
-            if options.kernel == "linear" and not model.learned.seen and options.checkpoint is None:
-                if mesh is None:
-                    # Compiled code takes longer to load than the features to renumber. Nobody
-                    # waits for this: the first epoch finds it done, or meets the same error.
-                    background.started(functools.partial(compile_first_epoch, trainer, packed))
-                with meshes.home(mesh):
-                    packed, numbers = locality.renumbered(packed)
-        return Job(model, data, reporter, trainer, packed, numbers)
+        if not isinstance(rows := packed.inputs, SparseRows):
+            return Job(model, data, reporter, trainer, packed, None)
+        row_size = int(np.asarray(rows.counts).max(initial=model.row_size))
+        ready = Job(
+            dataclasses.replace(model, row_size=row_size), data, reporter, trainer, packed, None
+        )
+        # A checkpoint, or a model that goes on, has its weights in the features' own order.
+        if options.kernel != "linear" or not ready._is_new or options.checkpoint is not None:
+            return ready
+        if mesh is None:  # Compiled code takes longer to load than the features to renumber.
+            preload(trainer, packed, Dropout(options.dropout or 0.0, 0, 0))
+        with meshes.home(mesh):
+            packed, numbers = locality.renumbered(packed)
+        return dataclasses.replace(ready, packed=packed, numbers=numbers)
 
     def run(self, dev: Labelled | None = None, *, ahead: bool = True) -> Model:
         """Returns the trained model. With `dev`, that of the best epoch, calibrated on `dev`.
@@ -111,7 +104,11 @@ class Job:
             start = None if self._is_new else model.learned.state(trainer)
         outcome = loop.run(trainer, self.packed, start, schedule, self._hooks(taken, judge), mesh)
         trained = dataclasses.replace(taken(outcome.state, ahead), facts=self._facts(outcome))
-        temperature = judge.temperature(trained) if judge else self._grown(trained, outcome.probed)
+        temperature = (
+            judge.temperature(trained)
+            if judge
+            else self._probe.temperature(outcome.state, outcome.probed)
+        )
         if temperature is None and self._is_new:
             self.reporter.say("There are too few examples to calibrate the confidence on.")
         return dataclasses.replace(trained, temperature=temperature or model.temperature)
@@ -119,6 +116,10 @@ class Job:
     @property
     def _is_new(self) -> bool:
         return not self.model.learned.seen
+
+    @property
+    def _probe(self) -> Probe:
+        return Probe(self.model, self.trainer, self.packed, self.data.outputs)
 
     def _hooks(self, taken: Callable[[State], Model], judge: "_Dev | None") -> loop.Hooks:
         options = self.model.recipe.options
@@ -137,11 +138,7 @@ class Job:
                 job=described | {"development outputs": job.fingerprint(truth)},
                 score=lambda epoch, state: judge.score(epoch, taken(state)),
             )
-        if self._is_new:
-            return hooks._replace(
-                probe=lambda state, unseen: functools.partial(self._probe, taken(state), unseen)
-            )
-        return hooks
+        return hooks._replace(probe=self._probe) if self._is_new else hooks
 
     def _facts(self, outcome: loop.Outcome) -> dict[str, Any]:
         examples = len(self.data.outputs) + self.model.facts.get("examples", 0)
@@ -149,27 +146,6 @@ class Job:
         if (objective := jax.device_get(outcome.state.objective)) is not None:
             facts |= {name: float(getattr(objective, name)) for name in ("primal", "dual", "gap")}
         return facts
-
-    def _probe(self, model: Model, unseen: np.ndarray) -> dict[str, Any] | None:
-        """Fits a temperature, as a share of the potentials' spread, on examples not yet seen."""
-        unseen = np.unique(unseen)
-        sites = self._sites_of(unseen)
-        scored = model.score(None, sites)
-        truth = model.task.truth(take(self.data.outputs, unseen), sites.lengths)
-        if (temperature := calibration.temperature(scored, truth)) is None:
-            return None
-        ratio = temperature / calibration.spread(scored.potentials)
-        return {"examples": unseen.tolist(), "ratio": ratio}
-
-    def _grown(self, model: Model, probed: dict[str, Any] | None) -> float | None:
-        """Returns the probe's temperature, grown as the scores have since the first pass."""
-        if not probed:
-            return None
-        later = model.score(None, self._sites_of(np.array(probed["examples"])))
-        return float(probed["ratio"]) * calibration.spread(later.potentials)
-
-    def _sites_of(self, examples: np.ndarray) -> Sites:
-        return self.model.task.sites(take(self.data.inputs, examples))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -193,13 +169,3 @@ class _Dev:
     def temperature(self, model: Model) -> float | None:
         truth = model.task.truth(self.data.outputs, self.sites.lengths)
         return calibration.temperature(model.score(self.data.inputs, self.sites), truth)
-
-
-def take(items: Any, index: np.ndarray) -> Any:
-    """Returns some of the inputs or outputs of any task."""
-    if isinstance(items, Frame):
-        return Frame({name: cells[index] for name, cells in items.columns.items()}, len(index))
-    if isinstance(items, Table):
-        strings = {name: take(cells, index) for name, cells in items.strings.items()}
-        return Table(len(index), items.numbers[index], items.number_names, strings)
-    return [items[i] for i in index] if isinstance(items, Sequence) else items[index]

@@ -9,8 +9,9 @@ import numpy as np
 from structjax import archive
 from structjax.data.sample_weights import checked_weights
 from structjax.models import defaults
-from structjax.models.fitting import Job, Labelled, Reporter, take
+from structjax.models.fitting import Job, Reporter
 from structjax.models.label_task import LabelTask
+from structjax.models.labelled import Labelled, take
 from structjax.models.learned import Learned
 from structjax.models.model import Model
 from structjax.models.options import SVMS, Options, ignored

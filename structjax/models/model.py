@@ -94,7 +94,16 @@ class Model:
     ) -> "Scored":
         """Returns the potentials of inputs, from which all answers follow."""
         mesh = meshes.of_size(self.options.devices if devices is None else devices, local=True)
-        rows, lengths = self._potentials(inputs, sites, mesh)
+        return self._scored(*self._potentials(inputs, sites, mesh), inputs, notice, mesh)
+
+    def score_rows(self, x: Matrix, lengths: np.ndarray) -> "Scored":
+        """As `score`, of rows that are already scaled."""
+        mesh = meshes.of_size(self.options.devices, local=True)
+        return self._scored(self.potentials(x, mesh), lengths, None, warnings.warn, mesh)
+
+    def _scored(
+        self, rows: np.ndarray, lengths: np.ndarray, inputs: Any, notice: Notice, mesh: Mesh | None
+    ) -> "Scored":
         potentials = Potentials(rows, self.learned.shared, lengths)
         structure = cast(Ranked, self.trainer.structure)
         return Scored(self.task, structure, potentials, self.temperature, inputs, notice, mesh)

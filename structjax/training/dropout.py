@@ -12,6 +12,7 @@ from jaxtyping import Array
 from structjax.dataset import Dataset
 from structjax.features.dense import DenseRows
 from structjax.features.inputs import Rows
+from structjax.features.sparse import SparseRows
 
 
 class Dropout(NamedTuple):
@@ -35,6 +36,8 @@ class Dropout(NamedTuple):
 def _thinned(rows: Rows, share: Any, salt: Any) -> tuple[Array, Array]:
     """Returns the values, and the squared norms that they have on average."""
     values = rows.values
+    if isinstance(rows, SparseRows) and values.shape != rows.features.shape:
+        values = jnp.broadcast_to(values[0], rows.features.shape)  # They were shared.
     shape = values.shape[-2 if isinstance(rows, DenseRows) else -1 :]  # After any axis of devices.
     bits = jnp.arange(math.prod(shape), dtype=jnp.uint32).reshape(shape) + salt
     for factor in (0x7FEB352D, 0x846CA68B):  # A hash is much quicker than `jax.random`.

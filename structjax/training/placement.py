@@ -8,7 +8,7 @@ import jax
 from structjax import loops, traces
 from structjax.dataset import Dataset
 from structjax.pytrees import pytree
-from structjax.training import epoch
+from structjax.training import background, epoch
 from structjax.training.blocks import Order, Run, epoch_order
 from structjax.training.dropout import Dropout
 from structjax.training.state import Info, Objective, State
@@ -21,13 +21,21 @@ _learn = loops.host_jit(epoch.learn, donate=(1,))
 _measure = loops.host_jit(epoch.measure, donate=(1,))
 
 
-def compile_first_epoch(trainer: Trainer, data: Dataset) -> None:
-    """Compiles or loads what `OneDevice.learn` will run from zero, on data of these shapes."""
-    start = trainer.init_from_rows.eval_shape(trainer, data.inputs, 0)
-    run = epoch.begin.eval_shape(trainer, start, data)
-    if getattr(tied := traces.committed(data.starts), "committed", False):
-        run = jax.tree.map(lambda shape: shape.update(sharding=tied.sharding), run)
-    _learn(trainer, run, data, jax.eval_shape(epoch_order, data, None, 0), 0, 0, dry=True)
+def preload(trainer: Trainer, data: Dataset, dropout: Dropout) -> None:
+    """Starts to compile or load what `OneDevice.learn` will run from zero, on data of these shapes.
+
+    Nobody waits for this: the first epoch finds it done, or meets the same error.
+    """
+    tied, data = traces.committed(data.starts), jax.eval_shape(dropout.__call__, data)
+
+    def load() -> None:
+        start = trainer.init_from_rows.eval_shape(trainer, data.inputs, 0)
+        run = epoch.begin.eval_shape(trainer, start, data)
+        if getattr(tied, "committed", False):
+            run = jax.tree.map(lambda shape: shape.update(sharding=tied.sharding), run)
+        _learn(trainer, run, data, jax.eval_shape(epoch_order, data, None, 0), 0, 0, dry=True)
+
+    background.started(load)
 
 
 @pytree

@@ -13,10 +13,12 @@ from jax.sharding import Mesh
 from structjax import shapes
 from structjax.dataset import Dataset
 from structjax.features.inputs import check_like, matrix_rows
+from structjax.features.sparse import SparseRows
 from structjax.protocols import Terms
 from structjax.scorers.budget import BudgetScores
 from structjax.scorers.kernel import KernelScorer
 from structjax.scorers.kernel_scores import KernelScores
+from structjax.scorers.linear import LinearScorer
 from structjax.scorers.support import SupportBuffer
 from structjax.training import epoch
 from structjax.training.blocks import Order, Run
@@ -38,7 +40,12 @@ def pack(trainer: Trainer, mesh: Mesh | None, *examples: Any, **options: Any) ->
         _refuse_budget(scorer.budget)
         trainer = dataclasses.replace(trainer, scorer=dataclasses.replace(scorer, cache_mb=0))
     with meshes.home(mesh):
-        return trainer.pack(*examples, **options, rounded=True)
+        data = trainer.pack(*examples, **options, rounded=True)
+    # A kernel model's rows become its support, which can be written, and a mesh packs them anew.
+    is_only_read = isinstance(trainer.scorer, LinearScorer) and mesh is None
+    if is_only_read and isinstance(data.inputs, SparseRows):
+        return dataclasses.replace(data, inputs=data.inputs.sharing_values())
+    return data
 
 
 def placement(trainer: Trainer, data: Dataset, start: State, mesh: Mesh | None) -> Placement:
