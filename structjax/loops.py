@@ -15,7 +15,6 @@ from typing import Any, TypeVar
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jax.extend import core
 from jaxtyping import Array, ArrayLike
 
 from structjax import traces, xla
@@ -145,7 +144,9 @@ def map_rows(
     return jnp.where((jnp.arange(size) < length)[:, None], result, 0)
 
 
-def _is_simple(jaxpr: core.Jaxpr) -> bool:
+def _is_simple(jaxpr: Any) -> bool:
+    from jax.extend import core  # This takes 30 ms, which a process that traces nothing is spared.
+
     def simple(equation: core.JaxprEqn) -> bool:
         name = equation.primitive.name
         if name in _CONTROL:

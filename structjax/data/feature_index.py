@@ -28,7 +28,7 @@ class Found(NamedTuple):
     lengths: np.ndarray  # [sentences]
     num_features: int
 
-    def matrix(self) -> scipy.sparse.csr_array:
+    def matrix(self, dtype: type = np.float32) -> scipy.sparse.csr_array:
         """Returns a 0/1 matrix with a row for each token."""
         plan, count = self.plan, self.words.shape[1]
         order = np.concatenate([plan.singles, *(p.templates for p in plan.patterns)]).argsort()
@@ -44,7 +44,7 @@ class Found(NamedTuple):
         if columns.max(initial=0) == self.num_features:
             known = columns < self.num_features
             columns, pointers[1:] = columns[known], known.sum(axis=1).cumsum()
-        entries = np.ones(columns.size, np.float32), columns.ravel(), pointers
+        entries = np.ones(columns.size, dtype), columns.ravel(), pointers
         return scipy.sparse.csr_array(entries, (count, self.num_features))
 
     def times(self, weights: np.ndarray) -> np.ndarray:

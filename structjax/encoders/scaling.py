@@ -99,7 +99,7 @@ class Scaling:
             if self.unit_rows:
                 lengths = np.sqrt(squared_norms(x))
                 factors = (factors / np.where(lengths > 0, lengths, 1)).repeat(np.diff(x.indptr))
-            values = (x.data * factors).astype(dtype, copy=False)
+            values = np.multiply(x.data, factors, out=np.empty(len(x.data), dtype))
         columns, pointers = x.indices, x.indptr
         if self.bias:
             values, columns = (

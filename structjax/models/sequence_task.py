@@ -85,7 +85,8 @@ class SequenceTask:
             return dataclasses.replace(task, features=features), Sites(x, lengths)
         if isinstance(self.features, TextFeatures):
             words, found = text_features.learn(self.features, inputs)
-            return dataclasses.replace(task, features=words), Sites(found.matrix(), lengths)
+            x = found.matrix(np.int8)  # It is still to be scaled, and fresh memory is slow.
+            return dataclasses.replace(task, features=words), Sites(x, lengths)
         return task, task.sites(inputs)
 
     def carried(

@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jax.scipy.linalg import cho_solve
 from jaxtyping import Array, ArrayLike, Bool, Float, Scalar
 
 from structjax import xla
@@ -134,7 +133,7 @@ class _UnitGram(NamedTuple):
 
         ridge = jnp.asarray(_RIDGE * jnp.finfo(cosines.dtype).eps, cosines.dtype)
         _, factor = lax.while_loop(failed, factorise, (ridge, jnp.full_like(cosines, jnp.nan)))
-        return cho_solve((factor, True), right)
+        return jax.scipy.linalg.cho_solve((factor, True), right)
 
     def project(self, weights: Float[Array, "columns rows"], kept: Array) -> Array:
         """Returns `w_kept + K[kept, kept]^-1 K[kept, others] w_others`, and zero for the others."""

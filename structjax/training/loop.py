@@ -87,8 +87,8 @@ def run(
     """Trains on `data` from `placements.pack`, from `start` or from zero."""
     footprint.check_fits(trainer, data, mesh, extra_copies=hooks.score is not None)
     with meshes.home(mesh):
-        orders = functools.lru_cache(1)(functools.partial(_order, data, schedule.seed))
-        orders(1)  # Later it would wait for the weights, which are cleared while the epoch loads.
+        orders = functools.lru_cache(2)(functools.partial(_order, data, schedule.seed))
+        orders(1).result()  # Later it would wait while the weights are cleared.
         start = start or trainer.init_from_rows(data.inputs, 0)
         placement = placements.placement(trainer, data, start, mesh)
         loop = _Loop(trainer, data, start, schedule, hooks, placement, mesh, orders)
@@ -117,7 +117,7 @@ class _Loop:
     hooks: Hooks
     placement: Placement
     mesh: Mesh | None
-    orders: Callable[[int], Order]  # Of an epoch, given its number from 1.
+    orders: Callable[[int], concurrent.futures.Future[Order]]  # Of an epoch, given its number from 1.
 
     @property
     def is_linear(self) -> bool:
@@ -176,7 +176,9 @@ class _Loop:
 
     def next_epoch(self, progress: Progress, bar: tqdm.tqdm) -> tuple[Progress, Info]:
         number, probed = progress.epoch + 1, progress.probed
-        order, firsts = self.orders(number), np.asarray(self.data.firsts)
+        order, firsts = self.orders(number).result(), np.asarray(self.data.firsts)
+        if number < self.schedule.epochs:
+            self.orders(number + 1)  # Sorting takes a thirtieth of a linear epoch.
         blocks = np.asarray(order.blocks)[: np.count_nonzero(np.diff(firsts))]
         positions = range(len(blocks))
         probing = self.hooks.probe if number == 1 and len(blocks) > 1 else None
@@ -256,8 +258,9 @@ class _Loop:
         return run, infos
 
 
-def _order(data: Dataset, seed: int | None, number: int) -> Order:
-    return traces.uncommitted(_seeded(data, None if seed is None else np.int64(seed), number - 1))
+def _order(data: Dataset, seed: int | None, number: int) -> concurrent.futures.Future[Order]:
+    key = None if seed is None else np.int64(seed)
+    return background.started(lambda: traces.uncommitted(_seeded(data, key, number - 1)))
 
 
 @jax.jit
