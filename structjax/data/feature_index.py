@@ -44,8 +44,8 @@ class Found(NamedTuple):
         if columns.max(initial=0) == self.num_features:
             known = columns < self.num_features
             columns, pointers[1:] = columns[known], known.sum(axis=1).cumsum()
-        entries = np.ones(columns.size, dtype), columns.ravel(), pointers
-        return scipy.sparse.csr_array(entries, (count, self.num_features))
+        ones: np.ndarray = np.ones(columns.size, dtype)
+        return scipy.sparse.csr_array((ones, columns.ravel(), pointers), (count, self.num_features))
 
     def times(self, weights: np.ndarray) -> np.ndarray:
         """Returns `matrix() @ weights`, adding up what a word says at each place only once.

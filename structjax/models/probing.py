@@ -6,7 +6,7 @@ grows as those examples' potentials have.
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import scipy.sparse
@@ -21,7 +21,8 @@ from structjax.training.state import State
 from structjax.training.trainer import Trainer
 
 
-class Probe(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class Probe:
     """The `Hooks.probe` of a run on `packed`, which has the `outputs` of the task of `model`."""
 
     model: Model

@@ -117,7 +117,7 @@ class _Loop:
     hooks: Hooks
     placement: Placement
     mesh: Mesh | None
-    orders: Callable[[int], concurrent.futures.Future[Order]]  # Of an epoch, given its number from 1.
+    orders: Callable[[int], concurrent.futures.Future[Order]]  # Of each epoch, from number 1.
 
     @property
     def is_linear(self) -> bool:
