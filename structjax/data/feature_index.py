@@ -9,7 +9,7 @@ import scipy.sparse
 
 from structjax import threads
 from structjax.data.key_index import KeyIndex
-from structjax.data.template_plan import Plan, Text
+from structjax.data.template_plan import Pattern, Plan, Text
 
 _TOKENS_AT_ONCE = 4096  # Their arrays stay in the processor's cache.
 _FEW = 4096  # Rows that NumPy adds up in less time than SciPy takes to check its arguments.
@@ -81,15 +81,16 @@ class FeatureIndex:
         for start, template in zip(self._starts, plan.singles, strict=True):
             self._singles[start:][keys[of_template[template]]] = of_template[template]
 
-        self._patterns = []
-        for pattern in plan.patterns:
+        def indexed(pattern: Pattern) -> tuple[Pattern, KeyIndex, np.ndarray, np.ndarray]:
             members = [of_template[template] for template in pattern.templates]
             index = KeyIndex(keys[np.concatenate(members)])
             table = np.full((len(index) + 1, len(members)), self._size, np.int32)
             for column, own in zip(table.T, members, strict=True):
                 column[index.find(keys[own])] = own
             own_cells = (pattern.shifts * len(members) + np.arange(len(members)))[:, None]
-            self._patterns.append((pattern, index, table, own_cells))
+            return pattern, index, table, own_cells
+
+        self._patterns = threads.each(indexed, plan.patterns)
 
     def find(self, text: Text) -> Found:
         """Returns the features of a text."""

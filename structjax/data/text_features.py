@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from structjax import shapes
+from structjax import shapes, threads
 from structjax.data import templates as template_language
 from structjax.data.feature_index import FeatureIndex, Found
 from structjax.data.key_index import MIXER, by_frequency, counted, places
 from structjax.data.sequences import checked_sequences
-from structjax.data.template_plan import Plan, Text
+from structjax.data.template_plan import Pattern, Plan, Text
 from structjax.data.templates import Functions
 from structjax.data.token_columns import Sentences, Tokens, most_columns
 
@@ -126,10 +126,13 @@ def _keys(plan: Plan, text: Text) -> Iterator[tuple[int, np.ndarray]]:
     for template, place, reading in singles:
         counts = np.bincount(text.table[reading].view(np.int64), words[place])
         yield template, by_frequency(np.arange(len(counts), dtype=np.uint64), counts)
-    for pattern in plan.patterns:
+
+    def joint(pattern: Pattern) -> list[np.ndarray]:
         keys = plan.keys(text, pattern)
-        for template, shift in zip(pattern.templates, pattern.shifts, strict=True):
-            yield template, by_frequency(*counted(keys.take(text.tokens + shift)))
+        return [by_frequency(*counted(keys.take(text.tokens + shift))) for shift in pattern.shifts]
+
+    for pattern, found in zip(plan.patterns, threads.each(joint, plan.patterns), strict=True):
+        yield from zip(pattern.templates, found, strict=True)
 
 
 def text_features(
