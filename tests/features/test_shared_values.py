@@ -1,0 +1,45 @@
+"""Large indicator data keep few values, which must change no result."""
+
+import numpy as np
+import pytest
+import scipy.sparse
+
+import structjax as sj
+from structjax.features.inputs import matrix_rows
+from structjax.features.sparse import SparseRows
+
+
+@pytest.fixture(scope="module")
+def data():
+    rng = np.random.default_rng(0)
+    x = np.float32(rng.random((9000, 800)) < 0.04)
+    return scipy.sparse.csr_array(x), np.int32(x[:, :20].sum(axis=1) + rng.random(9000) > 1.5)
+
+
+def test_only_equal_values_are_shared(data):
+    x = data[0] / 2
+    rows = matrix_rows(x).sharing_values()
+    assert rows.values.size < 100
+    np.testing.assert_array_equal(rows.to_dense()[:9000], x.toarray())
+    np.testing.assert_array_equal(rows.to_host(np.array([8999, 3])).toarray(), x[[-1, 3]].toarray())
+    x.data[-1] = 3
+    np.testing.assert_array_equal(matrix_rows(x).sharing_values().to_dense()[:9000], x.toarray())
+
+
+@pytest.mark.parametrize("dropout", [0.0, 0.2])
+def test_a_run_that_shares_values_resumes_one_that_did_not(monkeypatch, tmp_path, data, dropout):
+    x, y = ([part[i : i + 20] for i in range(0, 9000, 20)] for part in data)
+
+    def fitted(**options):
+        tagger = sj.SequenceTagger(kernel="linear", normalize=False, window=0, dropout=dropout)
+        return tagger.set_params(**options).fit(x, y).compatibility(x[:50], y[:50])
+
+    with monkeypatch.context() as patch:
+        patch.setattr(SparseRows, "sharing_values", lambda rows: rows)
+        expected = fitted(epochs=2)
+        fitted(epochs=1, checkpoint=tmp_path / "run.npz")
+    made, share = [], SparseRows.sharing_values
+    monkeypatch.setattr(SparseRows, "sharing_values", lambda r: made.append(share(r)) or made[-1])
+    np.testing.assert_array_equal(fitted(epochs=2), expected)
+    np.testing.assert_array_equal(fitted(epochs=2, checkpoint=tmp_path / "run.npz"), expected)
+    assert [rows.values.size < 100 for rows in made] == [True, True]
