@@ -2,17 +2,32 @@
 
 import collections
 import concurrent.futures
+import contextlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 _THREADS = 2  # More would wait for the interpreter's lock.
 
 
+class Pool(concurrent.futures.ThreadPoolExecutor):
+    """Python's pools refuse work once the main thread has ended. This one then does it in place."""
+
+    def submit(
+        self, task: Callable[..., _Result], /, *args: Any, **options: Any
+    ) -> concurrent.futures.Future[_Result]:
+        """Returns the future of a task."""
+        with contextlib.suppress(RuntimeError):
+            return super().submit(task, *args, **options)
+        done: concurrent.futures.Future[_Result] = concurrent.futures.Future()
+        done.set_result(task(*args, **options))
+        return done
+
+
 def overlapped(function: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_Result]:
     """Yields `map(function, items)` from a few threads, and reads only as far ahead as they are."""
-    with concurrent.futures.ThreadPoolExecutor(_THREADS) as pool:
+    with Pool(_THREADS) as pool:
         running: collections.deque[concurrent.futures.Future[_Result]] = collections.deque()
         for item in items:
             running.append(pool.submit(function, item))
@@ -25,7 +40,7 @@ def each(function: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_
     """Returns `list(map(function, items))`. A single item starts no thread."""
     if len(items) < 2:
         return list(map(function, items))
-    with concurrent.futures.ThreadPoolExecutor(_THREADS) as pool:
+    with Pool(_THREADS) as pool:
         return list(pool.map(function, items))
 
 

@@ -77,7 +77,7 @@ def take(array: Array, index: ArrayLike, *, axis: int = 0) -> Array:
 
 
 def window(array: Array, start: ArrayLike, size: int, *, axis: int = 0) -> Array:
-    """Returns `array[start : start + size]` along an axis. The range must lie within it."""
+    """Returns `array[start : start + size]` along an axis. A late start is moved back to fit."""
     return lax.dynamic_slice_in_dim(array, start, size, axis, allow_negative_indices=False)
 
 

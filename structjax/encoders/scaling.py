@@ -99,6 +99,8 @@ class Scaling:
             if self.unit_rows:
                 lengths = np.sqrt(squared_norms(x))
                 factors = (factors / np.where(lengths > 0, lengths, 1)).repeat(np.diff(x.indptr))
+            elif x.dtype == np.int8:  # Indicators, which NumPy would multiply in 64 bits.
+                factors = np.array(factors, np.float32)
             values = np.multiply(x.data, factors, out=np.empty(len(x.data), dtype))
         columns, pointers = x.indices, x.indptr
         if self.bias:

@@ -89,6 +89,10 @@ class DenseRows:
         """Returns `size` empty rows with room for rows like these."""
         return DenseRows(jnp.zeros((size, self.num_features)), jnp.zeros(size))
 
-    def to_host(self, rows: int | np.ndarray) -> np.ndarray:
-        """Returns so many first rows, or those at an index, as a NumPy array."""
-        return np.asarray(self.values)[rows if np.ndim(rows) else slice(rows)]
+    def to_host(self, count: int) -> np.ndarray:
+        """Returns the first `count` rows as a NumPy array."""
+        return self.take_to_host(slice(count))
+
+    def take_to_host(self, index: slice | np.ndarray) -> np.ndarray:
+        """Returns the rows at `index` as a NumPy array."""
+        return np.asarray(self.values)[index]

@@ -253,9 +253,13 @@ class SparseRows:
         rows = SparseRows.of_padded(zeros, zeros, self.num_features)
         return dataclasses.replace(rows, counts=jnp.full_like(rows.counts, self.row_size))
 
-    def to_host(self, rows: int | np.ndarray) -> scipy.sparse.csr_array:
-        """Returns so many first rows, or those at an index, as a SciPy matrix."""
-        own, index = jax.tree.map(np.asarray, self), rows if np.ndim(rows) else slice(rows)
+    def to_host(self, count: int) -> scipy.sparse.csr_array:
+        """Returns the first `count` rows as a SciPy matrix."""
+        return self.take_to_host(slice(count))
+
+    def take_to_host(self, index: slice | np.ndarray) -> scipy.sparse.csr_array:
+        """Returns the rows at `index` as a SciPy matrix."""
+        own = jax.tree.map(np.asarray, self)
         starts, counts = own.starts[index], own.counts[index]
         pointers = np.concatenate([[0], counts.cumsum()]).astype(np.int32)
         entry = shapes.ranges(starts, counts)

@@ -17,7 +17,6 @@ from structjax.models.model import Model
 from structjax.models.probing import Probe
 from structjax.models.task import Notice, Sites, main_score
 from structjax.training import job, locality, loop
-from structjax.training.dropout import Dropout
 from structjax.training.fit import INEXACT
 from structjax.training.placement import preload
 from structjax.training.sharding import meshes, placements
@@ -77,7 +76,7 @@ class Job:
         if options.kernel != "linear" or not ready._is_new or options.checkpoint is not None:
             return ready
         if mesh is None:  # Compiled code takes longer to load than the features to renumber.
-            preload(trainer, packed, Dropout(options.dropout or 0.0, 0, 0))
+            preload(trainer, packed, options.dropout or 0.0)
         with meshes.home(mesh):
             packed, numbers = locality.renumbered(packed)
         return dataclasses.replace(ready, packed=packed, numbers=numbers)

@@ -54,14 +54,17 @@ class Probe:
 
     def _scoring(self, state: State, examples: np.ndarray) -> Callable[[], Scored]:
         """Copies what it takes to score some examples."""
+        # A heavy example is packed several times, and its first copy will do.
         places = np.unique(self.packed.origins, return_index=True)[1][examples]
         starts = np.asarray(self.packed.starts)
         lengths = np.diff(starts)[places].astype(int)
-        x, used = self.packed.inputs.to_host(shapes.ranges(starts[places], lengths)), None
+        x = self.packed.inputs.take_to_host(shapes.ranges(starts[places], lengths))
+        used = None
         if self.model.recipe.options.kernel == "linear" and not isinstance(x, np.ndarray):
             # They need few of the weights, and training would wait while all were copied.
             is_used = np.zeros(x.shape[1], bool)
-            is_used[0] = is_used[x.indices] = True  # A matrix needs a column.
+            is_used[x.indices] = True
+            is_used[0] = True  # A matrix needs a column.
             used, columns = np.flatnonzero(is_used), is_used.cumsum(dtype=np.int32)[x.indices] - 1
             x = scipy.sparse.csr_array((x.data, columns, x.indptr), (x.shape[0], len(used)))
         learned = Learned.of(self.trainer, state, used, ahead=False)

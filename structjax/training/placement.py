@@ -21,12 +21,13 @@ _learn = loops.host_jit(epoch.learn, donate=(1,))
 _measure = loops.host_jit(epoch.measure, donate=(1,))
 
 
-def preload(trainer: Trainer, data: Dataset, dropout: Dropout) -> None:
+def preload(trainer: Trainer, data: Dataset, dropout: float) -> None:
     """Starts to compile or load what `OneDevice.learn` will run from zero, on data of these shapes.
 
     Nobody waits for this: the first epoch finds it done, or meets the same error.
     """
-    tied, data = traces.committed(data.starts), jax.eval_shape(dropout.__call__, data)
+    tied = traces.committed(data.starts)
+    data = jax.eval_shape(Dropout(dropout, 0, 0).__call__, data)  # Every epoch has these shapes.
 
     def load() -> None:
         start = trainer.init_from_rows.eval_shape(trainer, data.inputs, 0)

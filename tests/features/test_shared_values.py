@@ -21,7 +21,7 @@ def test_only_equal_values_are_shared(data):
     rows = matrix_rows(x).sharing_values()
     assert rows.values.size < 100
     np.testing.assert_array_equal(rows.to_dense()[:9000], x.toarray())
-    np.testing.assert_array_equal(rows.to_host(np.array([8999, 3])).toarray(), x[[-1, 3]].toarray())
+    assert (rows.take_to_host(np.array([8999, 3])) != x[[-1, 3]]).nnz == 0
     x.data[-1] = 3
     np.testing.assert_array_equal(matrix_rows(x).sharing_values().to_dense()[:9000], x.toarray())
 
