@@ -10,6 +10,7 @@ import pathlib
 import re
 import tempfile
 import time
+import warnings
 from collections.abc import Iterable
 
 import numpy as np
@@ -23,6 +24,7 @@ from experiments.benchmarks.measuring import command, empty_cache, in_new_proces
 CASES = {  # What grows, and its sizes.
     "corpus": ("copies of the Spanish corpus", (1, 3, 10)),
     "examples": ("examples under an RBF kernel", (1500, 5000, 15_000)),
+    "svm": ("examples of a linear SVM", (1500, 5000, 15_000)),
     "labels": ("labels of a linear model", (50, 160, 500)),
     "tags": ("tags", (17, 54, 170)),
     "length": ("a sequence's length, with as many tokens in all", (30, 300, 3000)),
@@ -51,10 +53,13 @@ def _epoch(case: str, size: int) -> dict[str, float]:
     x = scipy.sparse.csr_array(
         (np.ones(len(columns)), columns, range(0, len(columns) + 1, _ENTRIES))
     )
-    if case == "examples":
+    if case in ("examples", "svm"):
         x = rng.normal(size=(size, 100)) / 10
         y = x[:, :6] > 0
         trainer = sj.trainer(sj.label_vector(6), sj.kernel_scorer(sj.rbf()), sj.pa1())
+        if case == "svm":
+            trainer = sj.trainer(sj.label_vector(6), sj.linear_scorer(), sj.svm_l1())
+            warnings.filterwarnings("ignore", "the duality gap")  # Three epochs leave one.
     elif case == "labels":
         y = values[:, :1] % size == range(size)
         trainer = sj.trainer(sj.label_vector(size, order=1), sj.linear_scorer(), sj.pa1())

@@ -50,12 +50,17 @@ class Memories:
     def read(self, slot: Scalar, size: int) -> Memory:
         """Returns a slot's memory, with `size` sites. Those past its own hold other numbers."""
         sites = xla.take(self.starts, slot) + jnp.arange(size)
-        memory = Memory(
-            jax.tree.map(lambda a: xla.take(a, slot), self.examples),
-            jax.tree.map(lambda a: xla.take(a, sites), self.sites),
-        )
-        # Otherwise XLA reads again while it writes, and copies all slots to be able to.
-        return lax.optimization_barrier(memory)
+
+        def taken(*_: Any) -> Memory:
+            return Memory(
+                jax.tree.map(lambda a: xla.take(a, slot), self.examples),
+                jax.tree.map(lambda a: xla.take(a, sites), self.sites),
+            )
+
+        # Otherwise XLA reads again while it writes, and copies all slots at every step to be able
+        # to. It fuses through a barrier, but not through a loop whose one trip it cannot count.
+        blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(taken))
+        return lax.fori_loop(0, lax.optimization_barrier(jnp.asarray(1)), taken, blank)
 
     def write(self, slot: Scalar, memory: Memory) -> "Memories":
         """Returns these memories with one replaced."""
