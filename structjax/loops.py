@@ -52,6 +52,7 @@ _LIMITS = {
     **dict.fromkeys(["reduce_max", "reduce_min", "reduce_sum"], _REDUCED),
 }
 _CONTROL = ("cond", "custom_vmap_call", "jit", "scan", "while")
+_ONE_KERNEL = {"xla_cpu_small_call": "true", "inlineable": "false"}
 
 _fusing = jax.make_user_context(default_value=False)
 
@@ -102,13 +103,16 @@ def loop(count: Any, body: Callable[[Any, _T], _T], start: _T) -> _T:
         def step(i: Array, leaves: list[Array]) -> list[Array]:
             return jax.core.eval_jaxpr(traced.jaxpr, constants, i, *leaves)
 
-        # XLA aborts if it finds an argument of the kernel unused, so all are returned as well.
-        return lax.fori_loop(0, count, step, leaves), lax.optimization_barrier((constants, count))
+        # The operations inside would inherit the attributes, and then could not be fused.
+        with set_xla_metadata(**dict.fromkeys(_ONE_KERNEL)):
+            # XLA aborts if it finds an argument of the kernel unused, so all are returned as well.
+            results = lax.fori_loop(0, count, step, leaves)
+            return results, lax.optimization_barrier((constants, count))
 
     leaves, tree = jax.tree.flatten(start)
     # XLA would also copy a constant argument into the kernel, and leave the argument unused.
     arguments = lax.optimization_barrier((list(map(jnp.asarray, traced.consts)), count, leaves))
-    with set_xla_metadata(xla_cpu_small_call="true", inlineable="false"):
+    with set_xla_metadata(**_ONE_KERNEL):
         results = jax.jit(fused)(*arguments)
     return jax.tree.unflatten(tree, lax.optimization_barrier(results)[0])
 
