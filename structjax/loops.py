@@ -103,7 +103,7 @@ def loop(count: Any, body: Callable[[Any, _T], _T], start: _T) -> _T:
         def step(i: Array, leaves: list[Array]) -> list[Array]:
             return jax.core.eval_jaxpr(traced.jaxpr, constants, i, *leaves)
 
-        # The operations inside would inherit the attributes, and then could not be fused.
+        # Calls inside would inherit the attributes and not be inlined, which slows loading.
         with set_xla_metadata(**dict.fromkeys(_ONE_KERNEL)):
             # XLA aborts if it finds an argument of the kernel unused, so all are returned as well.
             results = lax.fori_loop(0, count, step, leaves)
@@ -140,7 +140,7 @@ def map_rows(
         result = function(jnp.arange(size))
     else:
         like = jax.eval_shape(function, jnp.arange(chunk))
-        result = jnp.zeros((size, *like.shape[1:]), like.dtype)
+        result = xla.zeros((size, *like.shape[1:]), like.dtype)
         done, most = 0, xla.batch_max(jnp.asarray(length))
         if chunk < wide <= size:
             result, done = filled(result, 0, most // wide, wide), most // wide * wide

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.custom_batching import custom_vmap
-from jaxtyping import Array, ArrayLike
+from jaxtyping import Array, ArrayLike, DTypeLike
 
 _TINY_PRODUCT = 4095  # Up to this many terms, calling a library costs more than the product.
 SHORT = 32  # XLA cuts a longer reduction into windows, and does not vectorise those.
@@ -38,6 +38,11 @@ def sums(terms: Array) -> Array:
     """
     total = terms.sum(axis=1)
     return jnp.where(total == total, total, jnp.nan)
+
+
+def zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+    """Returns `jnp.zeros`. In a fused loop, XLA would clear short rows one number at a time."""
+    return lax.optimization_barrier(jnp.zeros(math.prod(shape), dtype)).reshape(shape)
 
 
 def total(array: Array) -> Array:

@@ -47,7 +47,7 @@ def forward(
         return xla.put(table, t, scores), jnp.where(t < length, moved - top, scores), offset + top
 
     start = (
-        jnp.zeros((sites, *first.shape), moves.dtype),
+        xla.zeros((sites, *first.shape), moves.dtype),
         jnp.asarray(first),
         jnp.zeros((), moves.dtype),
     )
