@@ -2,7 +2,7 @@
 
 python -m experiments.benchmarks.peers --page=docs/performance.md
 
-`--data_dir` is the folder that holds all corpora. The peers take most of half an hour.
+`--data_dir` is the folder that holds all corpora. The peers take most of the time.
 """
 
 import pathlib

@@ -29,7 +29,10 @@ _OCR_EPOCHS, _MRDA_TEST = 3, 3000  # Three epochs are already far more accurate 
 
 def ocr(directory: pathlib.Path) -> Iterator[Comparison]:
     """A cubic kernel on nine folds. The score is letter accuracy."""
-    sides = in_processes(_ocr, directory, False), in_new_process(_ocr, directory, True)
+    sides = in_turns(
+        lambda: in_new_process(_ocr, directory, False),
+        lambda: in_new_process(_ocr, directory, True),
+    )
     for work, key in (("training", "train"), ("prediction", "predict")):
         yield Comparison(
             f"OCR, nine folds, cubic: {work}", "`SVC`", *(timed_by(key, s) for s in sides)
