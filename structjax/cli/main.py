@@ -33,6 +33,7 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")  # Its idle threads would spin for 0.1 s.
     gc.set_threshold(1_000_000)  # Tokens and traces are many small objects, and none is garbage.
     bytes(31 * 2**20)  # Once glibc has freed this, it keeps smaller arrays' memory for reuse.
+    sys.setswitchinterval(0.0003)  # A thread could wait 5 ms for the lock after each NumPy call.
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     for number in (signal.SIGINT, signal.SIGTERM):

@@ -1,7 +1,6 @@
 """Looks up which features a plan's templates find in a text."""
 
 import itertools
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +11,7 @@ from structjax.data.key_index import KeyIndex
 from structjax.data.template_plan import Pattern, Plan, Text
 
 _TOKENS_AT_ONCE = 4096  # Their arrays stay in the processor's cache.
-_FEW = 4096  # Rows that NumPy adds up in less time than SciPy takes to check its arguments.
+_NUMBERS_AT_ONCE = 2**19
 
 
 class Found(NamedTuple):
@@ -52,11 +51,18 @@ class Found(NamedTuple):
 
         The weights have one more row, of zeros, for the features that are unknown.
         """
-        places = len(self.words)
-        by_place = _sums(weights, self.of_words.T, self.plan.place_starts)
-        cells = self.words * np.int32(places) + np.arange(places, dtype=np.int32)[:, None]
-        products = _sums(by_place, cells)
-        products += _sums(weights, self.joint)
+        (places, count), width = self.words.shape, weights.shape[1]
+        runs = list(itertools.pairwise([*self.plan.place_starts, len(self.plan.singles)]))
+        by_place = np.empty((places, len(self.of_words), width), weights.dtype)
+        for some in _pieces(len(self.of_words), len(self.plan.singles) * width):
+            taken = weights.take(self.of_words[some].T, axis=0)
+            for sums, (first, stop) in zip(by_place, runs, strict=True):
+                np.add.reduce(taken[first:stop], out=sums[some])
+        firsts = len(self.of_words) * np.arange(places)[:, None]
+        rows, products = by_place.reshape(-1, width), np.empty((count, width), weights.dtype)
+        for some in _pieces(count, (places + len(self.joint)) * width):
+            np.add.reduce(rows.take(firsts + self.words[:, some], axis=0), out=products[some])
+            products[some] += np.add.reduce(weights.take(self.joint[:, some], axis=0))
         return products
 
 
@@ -108,15 +114,7 @@ def _pointers(rows: int, size: int) -> np.ndarray:
     return size * np.arange(rows + 1, dtype=np.int64 if rows * size >= 2**31 else np.int32)
 
 
-def _sums(rows: np.ndarray, chosen: np.ndarray, firsts: Sequence[int] = (0,)) -> np.ndarray:
-    """Sums the `rows` that each column of `chosen` names, in runs that start at `firsts`."""
-    (terms, count), width = chosen.shape, rows.shape[1]
-    if chosen.size <= _FEW:
-        taken, sums = rows.take(chosen, axis=0), np.empty((count, len(firsts), width), rows.dtype)
-        for run, (first, stop) in enumerate(itertools.pairwise([*firsts, terms])):
-            np.add.reduce(taken[first:stop], out=sums[:, run])
-        return sums.reshape(-1, width)
-    starts = _pointers(count, terms)
-    pointers = np.append(starts[:-1, None] + np.array(firsts, starts.dtype), starts[-1])
-    entries = np.ones(chosen.size, rows.dtype), chosen.T.ravel(), pointers
-    return scipy.sparse.csr_array(entries, (len(pointers) - 1, len(rows))) @ rows
+def _pieces(count: int, size: int) -> list[slice]:
+    """Cuts `count` items of `size` numbers each into pieces that stay in the processor's cache."""
+    step = 1 + _NUMBERS_AT_ONCE // size
+    return [slice(first, first + step) for first in range(0, count, step)]

@@ -85,14 +85,13 @@ def inserted(text: bytes, places: np.ndarray, added: Column) -> str:
     words = [word.encode("utf-8", "backslashreplace") for word in added.words]
     word_sizes = np.fromiter(map(len, words), int, len(words))
     sizes = word_sizes.take(added.numbers)
-    # Old and new pieces take turns, and an old one ends the text.
-    pieces = np.empty(2 * len(places) + 1, int)
-    pieces[::2], pieces[1::2] = np.diff(places, prepend=0, append=len(text)), sizes
-    is_old = np.tile([True, False], len(places) + 1)[:-1].repeat(pieces)
     own = shapes.ranges((word_sizes.cumsum() - word_sizes).take(added.numbers), sizes)
+    new = places.repeat(sizes) + np.arange(len(own))
+    is_old = np.ones(len(text) + len(new), bool)
+    is_old[new] = False
     result = np.empty(len(is_old), np.uint8)
     result[is_old] = np.frombuffer(text, np.uint8)
-    result[~is_old] = np.frombuffer(b"".join(words), np.uint8).take(own)
+    result[new] = np.frombuffer(b"".join(words), np.uint8).take(own)
     return str(result.data, "utf-8")
 
 
