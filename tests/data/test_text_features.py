@@ -103,3 +103,12 @@ def test_the_multiplier_gives_the_matrix_times_the_weights(templates, train, tes
     weights = np.random.default_rng(0).integers(-1, 2, (features.num_features, 2)).astype(float)
     expected = features.transform(test * copies)[0] @ weights
     np.testing.assert_array_equal(multiplier(features, weights)(test * copies), expected)
+
+
+def test_the_multiplier_is_right_where_words_and_tokens_take_many_pieces():
+    rng = np.random.default_rng(0)
+    train, test = rng.integers(3000, size=(2, 300, 11)).astype(str).tolist()
+    features = sj.text_features(train, ["bias", "text[0]", "suffix2[0]", "suffix1[-1]&suffix1[0]"])
+    weights = rng.integers(-9, 9, (features.num_features, 500)).astype(float)
+    expected = features.transform(test)[0] @ weights
+    np.testing.assert_array_equal(multiplier(features, weights)(test), expected)
