@@ -66,6 +66,9 @@ class Job:
             shuffle=options.shuffle,
             sample_weight=data.weights,
         )
+        is_fresh = not model.learned.seen and options.checkpoint is None
+        if is_fresh and mesh is None:  # Compiled code takes longer to load than all that follows.
+            preload(trainer, packed, options.dropout or 0.0)
         if not isinstance(rows := packed.inputs, SparseRows):
             return Job(model, data, reporter, trainer, packed, None)
         row_size = int(np.asarray(rows.counts).max(initial=model.row_size))
@@ -73,10 +76,8 @@ class Job:
             dataclasses.replace(model, row_size=row_size), data, reporter, trainer, packed, None
         )
         # A checkpoint, or a model that goes on, has its weights in the features' own order.
-        if options.kernel != "linear" or not ready._is_new or options.checkpoint is not None:
+        if options.kernel != "linear" or not is_fresh:
             return ready
-        if mesh is None:  # Compiled code takes longer to load than the features to renumber.
-            preload(trainer, packed, options.dropout or 0.0)
         with meshes.home(mesh):
             packed, numbers = locality.renumbered(packed)
         return dataclasses.replace(ready, packed=packed, numbers=numbers)

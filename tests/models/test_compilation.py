@@ -58,7 +58,9 @@ def test_a_classifier_compiles_nothing_for_similar_data_or_more_pieces(kernel):
     assert programs == []
 
 
-def test_a_first_fit_compiles_its_epoch_once():
+@pytest.mark.parametrize("kernel", ["linear", "polynomial"])
+def test_a_first_fit_compiles_its_epoch_once(kernel):
+    tagger = sj.SequenceTagger(kernel=kernel, window=0, learner="perceptron")
     with counted() as programs:
-        sj.SequenceTagger(window=0, learner="perceptron").fit(*samples.sentences(70))
+        tagger.fit(*samples.sentences(70))
     assert programs.count({"fun_name": "jit(learn)"}) == 1
