@@ -3,9 +3,8 @@
 import collections
 import itertools
 import struct
-import threading
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -24,7 +23,6 @@ class WordValues:
         self._numbers = list(numbers.values())
         self._functions = [templates.function_named(name, own) for name in numbers]
         self._rows: dict[str, bytes] = {}
-        self._lock = threading.Lock()
 
     def learned(self, words: list[str]) -> np.ndarray:
         """Returns `[words, functions]`, and gives each value that is new a number."""
@@ -39,20 +37,17 @@ class WordValues:
 
     def known(self, words: list[str]) -> np.ndarray:
         """Returns `[words, functions]`, with `UNKNOWN` for each value that is new."""
-        with self._lock:  # Otherwise two threads would both work through the common words.
-            if len(self._rows) > _REMEMBERED:
-                self._rows.clear()
-            if new := list(itertools.filterfalse(self._rows.__contains__, words)):
-                self._rows.update(zip(new, self._packed(new), strict=True))
-            numbers = np.frombuffer(b"".join(map(self._rows.__getitem__, words)), np.int32)
+        if len(self._rows) > _REMEMBERED:
+            self._rows = {}  # Not cleared, since another thread may be reading it.
+        rows = self._rows
+        if new := list(itertools.filterfalse(rows.__contains__, words)):
+            forms, unknown = _forms(new), itertools.repeat(UNKNOWN)
+            readings = zip(self._functions, self._numbers, strict=True)
+            columns = [map(known.get, function(*forms), unknown) for function, known in readings]
+            pack = struct.Struct(f"{len(columns)}i").pack
+            rows.update(zip(new, map(pack, *columns) if columns else [b""] * len(new), strict=True))
+        numbers = np.frombuffer(b"".join(map(rows.__getitem__, words)), np.int32)
         return numbers.reshape(len(words), len(self._functions))
-
-    def _packed(self, words: list[str]) -> Iterable[bytes]:
-        forms, unknown = _forms(words), itertools.repeat(UNKNOWN)
-        readings = zip(self._functions, self._numbers, strict=True)
-        columns = [map(known.get, function(*forms), unknown) for function, known in readings]
-        pack = struct.Struct(f"{len(columns)}i").pack
-        return map(pack, *columns) if columns else [b""] * len(words)
 
 
 def _forms(words: list[str]) -> tuple[list[str], list[str]]:
