@@ -11,7 +11,7 @@ from structjax.data.key_index import KeyIndex
 from structjax.data.template_plan import Pattern, Plan, Text
 
 _TOKENS_AT_ONCE = 4096  # Their arrays stay in the processor's cache.
-_NUMBERS_AT_ONCE = 2**19
+_NUMBERS_AT_ONCE = 2**19  # So do this many gathered weights.
 
 
 class Found(NamedTuple):

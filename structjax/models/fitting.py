@@ -67,8 +67,9 @@ class Job:
             sample_weight=data.weights,
         )
         is_fresh = not model.learned.seen and options.checkpoint is None
-        if is_fresh and mesh is None:  # Compiled code takes longer to load than all that follows.
-            preload(trainer, packed, options.dropout or 0.0)
+        # A user's function may read the state of its thread, so no other thread may trace it.
+        if is_fresh and mesh is None and not callable(options.kernel):
+            preload(trainer, packed, options.dropout or 0.0)  # It loads while the rest gets ready.
         if not isinstance(rows := packed.inputs, SparseRows):
             return Job(model, data, reporter, trainer, packed, None)
         row_size = int(np.asarray(rows.counts).max(initial=model.row_size))

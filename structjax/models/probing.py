@@ -5,6 +5,7 @@ grows as those examples' potentials have.
 """
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -33,7 +34,9 @@ class Probe:
     def __call__(self, state: State, unseen: np.ndarray) -> Callable[[], dict[str, Any] | None]:
         """Returns the task of fitting the share, which no longer needs `state`."""
         examples = np.unique(unseen)
-        score = self._scoring(state, examples)
+        score = functools.cache(self._scoring(state, examples))
+        if callable(self.model.recipe.options.kernel):
+            score()  # A user's function may read the state of its thread, so it runs on this one.
 
         def fitted() -> dict[str, Any] | None:
             scored = score()

@@ -1,6 +1,7 @@
 """Data of similar size must reuse compiled code."""
 
 import contextlib
+import threading
 
 import jax
 import numpy as np
@@ -64,3 +65,15 @@ def test_a_first_fit_compiles_its_epoch_once(kernel):
     with counted() as programs:
         tagger.fit(*samples.sentences(70))
     assert programs.count({"fun_name": "jit(learn)"}) == 1
+
+
+def test_a_users_kernel_is_traced_on_the_thread_that_trains():
+    x, y = samples.table(600)  # Enough to be calibrated during the first epoch.
+    local = threading.local()
+    local.scale = 0.5
+
+    def fitted(kernel):
+        return sj.LabelVectorClassifier(kernel=kernel, epochs=2).fit(x, y).compatibility(x, y)
+
+    found = fitted(lambda a, b: getattr(local, "scale", 100.0) * (a @ b))
+    np.testing.assert_allclose(found, fitted(lambda a, b: 0.5 * (a @ b)), atol=1e-4)
