@@ -44,6 +44,11 @@ def each(function: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_
         return list(pool.map(function, items))
 
 
+def pieces(size: int, step: int) -> list[slice]:
+    """Cuts `range(size)` into pieces of `step`, of which the last may be shorter."""
+    return [slice(first, min(first + step, size)) for first in range(0, size, step)]
+
+
 def in_pieces(work: Callable[[slice], object], size: int, step: int) -> None:
     """Calls `work` on pieces of `range(size)`, in any order."""
-    each(work, [slice(first, min(first + step, size)) for first in range(0, size, step)])
+    each(work, pieces(size, step))

@@ -116,5 +116,4 @@ def _pointers(rows: int, size: int) -> np.ndarray:
 
 def _pieces(count: int, size: int) -> list[slice]:
     """Cuts `count` items of `size` numbers each into pieces that stay in the processor's cache."""
-    step = 1 + _NUMBERS_AT_ONCE // max(size, 1)
-    return [slice(first, first + step) for first in range(0, count, step)]
+    return threads.pieces(count, 1 + _NUMBERS_AT_ONCE // max(size, 1))

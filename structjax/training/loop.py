@@ -13,7 +13,7 @@ import numpy as np
 import tqdm
 from jax.sharding import Mesh
 
-from structjax import archive, traces
+from structjax import archive, threads, traces
 from structjax.dataset import Dataset
 from structjax.scorers.linear import LinearScores
 from structjax.training import background, epoch, footprint, job
@@ -275,7 +275,7 @@ def _awaited(value: Any) -> Any:
 
 
 def _cut(positions: range, size: int) -> list[range]:
-    return [positions[first : first + size] for first in range(0, len(positions), size)]
+    return [positions[some] for some in threads.pieces(len(positions), size)]
 
 
 def _is_true(answer: Any) -> bool:
