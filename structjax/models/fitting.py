@@ -66,18 +66,17 @@ class Job:
             shuffle=options.shuffle,
             sample_weight=data.weights,
         )
-        is_fresh = not model.learned.seen and options.checkpoint is None
-        # A user's function may read the state of its thread, so no other thread may trace it.
-        if is_fresh and mesh is None and not callable(options.kernel):
-            preload(trainer, packed, options.dropout or 0.0)  # It loads while the rest gets ready.
-        if not isinstance(rows := packed.inputs, SparseRows):
-            return Job(model, data, reporter, trainer, packed, None)
-        row_size = int(np.asarray(rows.counts).max(initial=model.row_size))
-        ready = Job(
-            dataclasses.replace(model, row_size=row_size), data, reporter, trainer, packed, None
-        )
+        if isinstance(rows := packed.inputs, SparseRows):
+            row_size = int(np.asarray(rows.counts).max(initial=model.row_size))
+            model = dataclasses.replace(model, row_size=row_size)
+        ready = Job(model, data, reporter, trainer, packed, None)
         # A checkpoint, or a model that goes on, has its weights in the features' own order.
-        if options.kernel != "linear" or not is_fresh:
+        if not ready._is_new or options.checkpoint is not None:
+            return ready
+        # A user's function may read the state of its thread, so no other thread may trace it.
+        if mesh is None and not callable(options.kernel):
+            preload(trainer, packed, options.dropout or 0.0)  # It loads while the rest gets ready.
+        if options.kernel != "linear" or not isinstance(rows, SparseRows):
             return ready
         with meshes.home(mesh):
             packed, numbers = locality.renumbered(packed)
