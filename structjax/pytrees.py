@@ -1,6 +1,7 @@
 """Declares immutable dataclasses that JAX can transform."""
 
 import dataclasses
+from collections.abc import Iterable
 from typing import Any, TypeVar, dataclass_transform
 
 import jax
@@ -20,4 +21,19 @@ def pytree(cls: type[_T]) -> type[_T]:
     JAX rebuilds such classes around tracers and placeholders, so they check nothing themselves.
     The lower-case function that builds each one checks its arguments.
     """
-    return jax.tree_util.register_dataclass(dataclasses.dataclass(frozen=True, eq=False)(cls))
+    cls = dataclasses.dataclass(frozen=True, eq=False)(cls)
+    fields = dataclasses.fields(cls)  # type: ignore[arg-type]
+    fixed = [field.name for field in fields if field.metadata.get("static")]
+    arrays = [field.name for field in fields if field.name not in fixed]
+
+    def flatten(node: _T) -> tuple[list[Any], tuple[Any, ...]]:
+        children = [(jax.tree_util.GetAttrKey(name), getattr(node, name)) for name in arrays]
+        return children, tuple(getattr(node, name) for name in fixed)
+
+    def unflatten(settings: tuple[Any, ...], children: Iterable[Any]) -> _T:
+        return cls(**dict(zip(fixed + arrays, (*settings, *children), strict=True)))
+
+    # Under `register_dataclass`, jaxlib 0.10.2 finds two classes with like fields equal, and `jit`
+    # now and then runs one's code for the other.
+    jax.tree_util.register_pytree_with_keys(cls, flatten, unflatten)
+    return cls
