@@ -9,6 +9,7 @@ from jaxtyping import Array, Float, Int, Scalar
 
 from structjax import shapes, xla
 from structjax.features.inputs import HostMatrix, Rows, matrix_rows
+from structjax.features.prefetch import Rare
 from structjax.pytrees import pytree, static
 
 BLOCK = 256  # Sites in a block of short examples.
@@ -51,6 +52,7 @@ class Dataset:
     prepared: Any  # What the scorer has computed from the inputs.
     sizes: tuple[int, ...] = static()  # The distinct block sizes, ascending.
     one_site: bool = static()  # As in `Layout`.
+    rare: Rare | None = None  # If a linear model is to prefetch their weights.
 
     def __len__(self) -> int:
         return len(self.origins)

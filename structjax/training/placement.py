@@ -1,13 +1,18 @@
 """Where a training run is kept: on one device here, and on several in `sharding`."""
 
 import dataclasses
+import functools
+from collections.abc import Callable
 from typing import Any, Protocol, TypeAlias
 
 import jax
 
 from structjax import loops, traces
 from structjax.dataset import Dataset
+from structjax.features.prefetch import Rare
+from structjax.features.sparse import SparseRows
 from structjax.pytrees import pytree
+from structjax.scorers.linear import LinearScorer
 from structjax.training import background, epoch
 from structjax.training.blocks import Order, Run, epoch_order
 from structjax.training.dropout import Dropout
@@ -16,6 +21,8 @@ from structjax.training.trainer import Trainer
 from structjax.weights import Weights
 
 Plan: TypeAlias = tuple[Dataset, Order]
+
+_CACHED, _WIDE = 2**20, 64  # Prefetching gains nothing with fewer weights, or with wider rows.
 
 _learn = loops.host_jit(epoch.learn, donate=(1,))
 _measure = loops.host_jit(epoch.measure, donate=(1,))
@@ -27,7 +34,8 @@ def preload(trainer: Trainer, data: Dataset, dropout: float) -> None:
     Nobody waits for this: the first epoch finds it done, or meets the same error.
     """
     tied = traces.committed(data.starts)
-    data = jax.eval_shape(Dropout(dropout, 0, 0).__call__, data)  # Every epoch has these shapes.
+    thinned = Dropout(dropout, 0, 0)  # Every epoch has the same shapes.
+    data = jax.eval_shape(lambda data: thinned(_with_rare(trainer, data, Rare.like)), data)
 
     def load() -> None:
         start = trainer.init_from_rows.eval_shape(trainer, data.inputs, 0)
@@ -37,6 +45,17 @@ def preload(trainer: Trainer, data: Dataset, dropout: float) -> None:
         _learn(trainer, run, data, jax.eval_shape(epoch_order, data, None, 0), 0, 0, dry=True)
 
     background.started(load)
+
+
+def _with_rare(trainer: Trainer, data: Dataset, find: Callable[[SparseRows], Rare]) -> Dataset:
+    """Adds the rare features, where it pays to prefetch their weights."""
+    rows, layout = data.inputs, trainer.structure.layout
+    if not (isinstance(trainer.scorer, LinearScorer) and isinstance(rows, SparseRows)):
+        return data
+    pays = layout.width <= _WIDE and rows.num_features * layout.width > _CACHED
+    if not pays or layout.one_site or jax.default_backend() != "cpu":
+        return data
+    return dataclasses.replace(data, rare=find(rows))
 
 
 @pytree
@@ -91,6 +110,10 @@ class OneDevice:
 
     pace = 1
 
+    @functools.cached_property
+    def _prefetching(self) -> Dataset:
+        return _with_rare(self.trainer, self.data, Rare.of)
+
     def stride(self, number: int) -> int:
         """Returns all blocks."""
         return len(self.data.block_sizes)
@@ -110,7 +133,7 @@ class OneDevice:
 
     def planned(self, order: Order, dropout: Dropout) -> Plan:
         """Returns an epoch's data and order."""
-        return dropout(self.data), order
+        return dropout(self._prefetching), order
 
     def learn(self, run: Run, plan: Plan, first: int, stop: int) -> tuple[Run, Info]:
         """Learns from the blocks from `first` to `stop` in the order of `plan`."""

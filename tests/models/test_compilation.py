@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import structjax as sj
+from structjax.training import placement
 from tests import samples
 
 
@@ -64,6 +65,13 @@ def test_a_first_fit_compiles_its_epoch_once(kernel):
     tagger = sj.SequenceTagger(kernel=kernel, window=0, learner="perceptron")
     with counted() as programs:
         tagger.fit(*samples.sentences(70))
+    assert programs.count({"fun_name": "jit(learn)"}) == 1
+
+
+def test_an_epoch_that_prefetches_is_compiled_once_too(monkeypatch):
+    monkeypatch.setattr(placement, "_CACHED", 0)
+    with counted() as programs:
+        sj.SequenceTagger(window=0, learner="perceptron").fit(*samples.sentences(70))
     assert programs.count({"fun_name": "jit(learn)"}) == 1
 
 
