@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from structjax import shapes, threads
+from structjax import threads
 from structjax.data import templates as template_language
 from structjax.data.feature_index import FeatureIndex, Found
 from structjax.data.key_index import MIXER, by_frequency, counted, places
@@ -96,7 +96,8 @@ def multiplier(features: TextFeatures, weights: np.ndarray) -> Callable[[Sentenc
     # Most features never get a weight. Without them, the tables are nearer to fitting the cache.
     used = np.flatnonzero((weights[: features.num_features] != 0).any(axis=1))
     features = dataclasses.replace(features, keys=features.keys[used], owners=features.owners[used])
-    weights = shapes.padded(weights.take(used, axis=0), len(used) + 1)
+    weights = weights.take(np.append(used, 0), axis=0)
+    weights[-1] = 0
     return lambda sentences: features._find(sentences).times(weights)
 
 
