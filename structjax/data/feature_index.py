@@ -11,7 +11,7 @@ from structjax.data.key_index import KeyIndex
 from structjax.data.template_plan import Pattern, Plan, Text
 
 _TOKENS_AT_ONCE = 4096  # Their arrays stay in the processor's cache.
-_NUMBERS_AT_ONCE = 2**19  # So do this many gathered weights.
+_NUMBERS_AT_ONCE = 2**18  # So do this many gathered weights.
 
 
 class Found(NamedTuple):
@@ -60,8 +60,10 @@ class Found(NamedTuple):
                 np.add.reduce(taken[first:stop], out=sums[some])
         firsts = len(self.of_words) * np.arange(places)[:, None]
         rows, products = by_place.reshape(-1, width), np.empty((count, width), weights.dtype)
-        for some in _pieces(count, (places + len(self.joint)) * width):
+        # In one loop, each of the two tables would push the other out of the cache.
+        for some in _pieces(count, places * width):
             np.add.reduce(rows.take(firsts + self.words[:, some], axis=0), out=products[some])
+        for some in _pieces(count, len(self.joint) * width):
             products[some] += np.add.reduce(weights.take(self.joint[:, some], axis=0))
         return products
 

@@ -2,15 +2,17 @@
 
 import dataclasses
 import functools
+from typing import Any
 
 import numpy as np
 import scipy.sparse
 
-from structjax import shapes
+from structjax import shapes, threads
 from structjax.encoders.tables import Matrix
 
 _OUTLIER = 8  # A sparse column whose values are this many times the usual ones is rescaled.
 _MEASURED = 2  # The total variance that measurements among sparse columns may always have.
+_ENTRIES_AT_ONCE = 2**20
 _ALIKE = 2  # Dense columns whose ranges are within this factor measure one kind of thing.
 
 
@@ -101,7 +103,7 @@ class Scaling:
                 factors = (factors / np.where(lengths > 0, lengths, 1)).repeat(np.diff(x.indptr))
             elif x.dtype == np.int8:  # Indicators, which NumPy would multiply in 64 bits.
                 factors = np.array(factors, np.float32)
-            values = np.multiply(x.data, factors, out=np.empty(len(x.data), dtype))
+        values = _product(x.data, factors, dtype)
         columns, pointers = x.indices, x.indptr
         if self.bias:
             values, columns = (
@@ -132,6 +134,18 @@ class Scaling:
             entries = x.data[known], places[known], np.append(0, known.cumsum())[x.indptr]
         x = scipy.sparse.csr_array(entries, (x.shape[0], self.size))
         return x.toarray() if self.dense else x
+
+
+def _product(values: np.ndarray, factors: Any, dtype: np.dtype) -> np.ndarray:
+    """Multiplies on several threads, which share the wait for fresh memory."""
+    result = np.empty(len(values), dtype)
+
+    @np.errstate(over="ignore")  # Each thread has its own.
+    def fill(some: slice) -> None:
+        np.multiply(values[some], factors[some] if np.ndim(factors) else factors, out=result[some])
+
+    threads.in_pieces(fill, len(values), _ENTRIES_AT_ONCE)
+    return result
 
 
 def squared_norms(x: Matrix) -> np.ndarray:
