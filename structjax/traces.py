@@ -103,8 +103,16 @@ def _loaded(path: pathlib.Path) -> _Trace | None:
         if file.read(32) == hashlib.sha256(content := file.read()).digest():
             # The folder holds machine code too, so it is trusted already.
             program, results = pickle.loads(content)
-            return jax.export.deserialize(program), results
+            return _light(jax.export.deserialize(program)), results
     return None
+
+
+def _light(program: "jax.export.Exported") -> "jax.export.Exported":
+    """To call a program for a CPU, JAX imports LAPACK, which takes 0.1 s. Few programs need it."""
+    if b"lapack" in program.mlir_module_serialized:
+        return program
+    anywhere = (jax.export.DisabledSafetyCheck.platform(),)
+    return dataclasses.replace(program, platforms=("host",), disabled_safety_checks=anywhere)
 
 
 def _path(*key: Any) -> pathlib.Path | None:

@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-import scipy.sparse
+import scipy
 
 from structjax import checks
 from structjax.dataset import checked_lengths

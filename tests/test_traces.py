@@ -1,6 +1,9 @@
 """Traces that are kept between processes must never be stale."""
 
 import dataclasses
+import os
+import subprocess
+import sys
 
 import jax
 import jax.numpy as jnp
@@ -99,3 +102,25 @@ def test_no_trace_is_kept_once_the_source_is_newer_than_the_process(folder, monk
     monkeypatch.setattr(sj, "_IMPORTED", 0)
     assert counted([])(sj.chain(3), potentials(sj.chain(3), 2, 0)) == [2, 0]
     assert not list(folder.glob("*"))
+
+
+_LATER = """
+import sys, jax, numpy as np
+from structjax import traces
+
+def doubled(x): return x + x
+def factor(x): return jax.lax.linalg.cholesky(x)
+
+for function in (doubled, factor):
+    function.__module__ = "structjax.example"
+    found = jax.jit(traces.kept(function))(np.float32([[4, 2], [2, 10]]))
+    print(found.tolist(), "scipy.linalg" in sys.modules)
+"""
+
+
+def test_a_later_process_imports_lapack_only_for_a_program_that_calls_it(tmp_path):
+    environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(tmp_path), "JAX_PLATFORMS": "cpu"}
+    for _ in range(2):
+        said = subprocess.check_output([sys.executable, "-c", _LATER], env=environment, text=True)
+    assert len(list((tmp_path / "structjax").iterdir())) == 2
+    assert said.splitlines() == ["[[8.0, 4.0], [4.0, 20.0]] False", "[[2.0, 0.0], [1.0, 3.0]] True"]

@@ -1,11 +1,13 @@
 """The few kinds of example that every file format is read into, and what is written back."""
 
+from __future__ import annotations
+
 import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.sparse
+import scipy
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,10 +1,12 @@
 """Looks up which features a plan's templates find in a text."""
 
+from __future__ import annotations
+
 import itertools
 from typing import NamedTuple
 
 import numpy as np
-import scipy.sparse
+import scipy
 
 from structjax import threads
 from structjax.data.key_index import KeyIndex

@@ -1,10 +1,12 @@
 """Features of every span of a sentence, from the tokens at its two ends and from its width."""
 
+from __future__ import annotations
+
 import dataclasses
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-import scipy.sparse
+import scipy
 
 from structjax import shapes
 from structjax.data import span_sites

@@ -1,5 +1,7 @@
 """The features that templates find in sentences, each with its column."""
 
+from __future__ import annotations
+
 import dataclasses
 import functools
 import math
@@ -7,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
-import scipy.sparse
+import scipy
 
 from structjax import threads
 from structjax.data import templates as template_language

@@ -1,5 +1,7 @@
 """Features that have names, as CRFsuite and scikit-learn's `DictVectorizer` take them."""
 
+from __future__ import annotations
+
 import array
 import dataclasses
 import functools
@@ -9,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
-import scipy.sparse
+import scipy
 
 from structjax.formats.numbers import LARGEST
 

@@ -1,11 +1,13 @@
 """Compacts, centres and scales a matrix of features, as its training rows suggest."""
 
+from __future__ import annotations
+
 import dataclasses
 import functools
 from typing import Any
 
 import numpy as np
-import scipy.sparse
+import scipy
 
 from structjax import shapes, threads
 from structjax.encoders.tables import Matrix

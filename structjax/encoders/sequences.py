@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sized
 from typing import Any
 
 import numpy as np
-import scipy.sparse
+import scipy
 
 from structjax import shapes
 from structjax.data.sequences import checked_sequences

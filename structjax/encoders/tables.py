@@ -1,5 +1,7 @@
 """Turns a table's numbers, categories and free text into features."""
 
+from __future__ import annotations
+
 import dataclasses
 import datetime
 import itertools
@@ -8,14 +10,14 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
-import scipy.sparse
+import scipy
 
 from structjax.data.examples import Table
 from structjax.encoders.named import NamedFeatures
 from structjax.formats import tokens
 from structjax.formats.numbers import is_missing
 
-Matrix: TypeAlias = np.ndarray | scipy.sparse.csr_array
+Matrix: TypeAlias = "np.ndarray | scipy.sparse.csr_array"
 
 _STEM = 5  # Letters. A word's start stands in for its stem, in any language.
 _SAMPLE = 2000

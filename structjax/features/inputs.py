@@ -1,12 +1,14 @@
 """Turns the inputs that users pass into rows of features, and checks them."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import scipy.sparse
+import scipy
 from jaxtyping import Array, ArrayLike, Float, Int
 
 from structjax import checks, shapes
@@ -15,7 +17,7 @@ from structjax.features.sparse import SparseRows
 from structjax.pytrees import pytree, static
 
 Rows: TypeAlias = DenseRows | SparseRows
-HostMatrix: TypeAlias = np.ndarray | scipy.sparse.csr_array
+HostMatrix: TypeAlias = "np.ndarray | scipy.sparse.csr_array"
 
 
 @pytree

@@ -1,5 +1,7 @@
 """Sparse rows of features."""
 
+from __future__ import annotations
+
 import dataclasses
 import functools
 from collections.abc import Callable
@@ -7,7 +9,7 @@ from collections.abc import Callable
 import jax
 import jax.numpy as jnp
 import numpy as np
-import scipy.sparse
+import scipy
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 

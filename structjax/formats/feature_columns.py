@@ -1,11 +1,13 @@
 """The feature columns of a table: which hold ids, numbers or strings, and their values."""
 
+from __future__ import annotations
+
 import collections
 import re
 from collections.abc import Callable, Sequence
 
 import numpy as np
-import scipy.sparse
+import scipy
 
 from structjax.data.examples import Table
 from structjax.formats import numbers

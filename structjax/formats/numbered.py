@@ -1,11 +1,13 @@
 """Lines of `INDEX:VALUE` pairs, which LIBSVM and SVM-hmm share."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-import scipy.sparse
+import scipy
 
 from structjax.formats.numbers import LARGEST
 from structjax.formats.sources import Place, shown

@@ -7,7 +7,7 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-import scipy.sparse
+import scipy
 
 from structjax.data.examples import Examples, Predictions
 from structjax.formats import feature_columns, label_columns

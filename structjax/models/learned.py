@@ -1,11 +1,13 @@
 """What training has learned, as NumPy arrays without padding, and its way back to the device."""
 
+from __future__ import annotations
+
 import dataclasses
 from collections.abc import Callable
 
 import jax
 import numpy as np
-import scipy.sparse
+import scipy
 
 from structjax import shapes, threads
 from structjax.encoders.tables import Matrix

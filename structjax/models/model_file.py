@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
-import scipy.sparse
+import scipy
 
 from structjax import archive, threads
 from structjax.data.grammar import Grammar

@@ -1,11 +1,13 @@
 """A trained degree-2 model as exact weights, one row for each monomial of its support rows."""
 
+from __future__ import annotations
+
 from typing import Any, NoReturn
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import scipy.sparse
+import scipy
 from jaxtyping import Array, Float, Int, Scalar
 
 from structjax import loops, xla

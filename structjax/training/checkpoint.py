@@ -21,7 +21,7 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-import scipy.sparse
+import scipy
 
 from structjax import archive, shapes
 from structjax.dataset import Dataset

@@ -62,6 +62,19 @@ def test_a_full_disk_keeps_the_old_model_and_training_needs_no_scikit_learn(fold
     assert (names(folder) - {"cache"}, (folder / "m").read_text()) == ({"m"}, "old")
 
 
+def test_tagging_words_does_not_wait_for_scipy(folder):
+    sj.SequenceTagger().fit(X, Y).save("m")
+    program = (
+        "import sys; from structjax.cli import main;"
+        "print(main.run(main.parse(sys.argv[1:])), 'scipy.sparse' in sys.modules)"
+    )
+    words = ["predict", "--data=ner.txt", "--model=m", "--output=tagged"]
+    assert subprocess.check_output([sys.executable, "-c", program, *words]).split() == [
+        b"0",
+        b"False",
+    ]
+
+
 def test_a_new_process_predicts_the_same_and_ends_cleanly_when_output_fails(folder):
     sj.SequenceTagger().fit(X, Y).save("m")
     (folder / "long").write_text(samples.column_text(X * 500, Y * 500), "utf-8")
