@@ -1,5 +1,6 @@
 """Kernel models, beside scikit-learn's `SVC` and a bare matrix product."""
 
+import gc
 import pathlib
 from collections.abc import Iterator
 
@@ -81,6 +82,7 @@ def _ocr(directory: pathlib.Path, is_peer: bool) -> Found:
 def _yeast(directory: pathlib.Path, is_peer: bool) -> Found:
     train, (x, y) = (mulan.read_split(directory, "yeast", split) for split in ("train", "test"))
     model = OneVsRestClassifier(SVC()) if is_peer else sj.LabelVectorClassifier()
+    gc.collect()  # The imports leave a full collection due, which would fall to the first fit.
     first, again = (timed(lambda: model.fit(*train))[1] for _ in range(2))
     return {
         "train": first,
