@@ -52,7 +52,7 @@ class Dataset:
     prepared: Any  # What the scorer has computed from the inputs.
     sizes: tuple[int, ...] = static()  # The distinct block sizes, ascending.
     one_site: bool = static()  # As in `Layout`.
-    rare: Rare | None = None  # If a linear model is to prefetch their weights.
+    rare: Rare | None = None  # The features whose weights a linear model is to prefetch.
 
     def __len__(self) -> int:
         return len(self.origins)

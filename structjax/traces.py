@@ -108,7 +108,11 @@ def _loaded(path: pathlib.Path) -> _Trace | None:
 
 
 def _light(program: "jax.export.Exported") -> "jax.export.Exported":
-    """To call a program for a CPU, JAX imports LAPACK, which takes 0.1 s. Few programs need it."""
+    """Spares a program that does not call LAPACK its import, which takes 0.1 s.
+
+    JAX imports it for any program whose platform is "cpu", so this gives a made-up one. `_path` has
+    already checked the real one.
+    """
     if b"lapack" in program.mlir_module_serialized:
         return program
     anywhere = (jax.export.DisabledSafetyCheck.platform(),)

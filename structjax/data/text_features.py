@@ -98,9 +98,9 @@ def multiplier(features: TextFeatures, weights: np.ndarray) -> Callable[[Sentenc
     # Most features never get a weight. Without them, the tables are nearer to fitting the cache.
     used = np.flatnonzero((weights[: features.num_features] != 0).any(axis=1))
     features = dataclasses.replace(features, keys=features.keys[used], owners=features.owners[used])
-    weights = weights.take(np.append(used, 0), axis=0)
-    weights[-1] = 0
-    return lambda sentences: features._find(sentences).times(weights)
+    rows = np.zeros((len(used) + 1, weights.shape[1]), weights.dtype)  # The last is for the rest.
+    weights.take(used, axis=0, out=rows[:-1], mode="clip")
+    return lambda sentences: features._find(sentences).times(rows)
 
 
 def learn(features: TextFeatures, sentences: Sentences) -> tuple[TextFeatures, Found]:

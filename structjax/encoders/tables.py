@@ -7,7 +7,7 @@ import datetime
 import itertools
 import re
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, ForwardRef, TypeAlias
 
 import numpy as np
 import scipy
@@ -17,7 +17,10 @@ from structjax.encoders.named import NamedFeatures
 from structjax.formats import tokens
 from structjax.formats.numbers import is_missing
 
-Matrix: TypeAlias = "np.ndarray | scipy.sparse.csr_array"
+if TYPE_CHECKING:
+    Matrix: TypeAlias = np.ndarray | scipy.sparse.csr_array
+else:  # The same, without importing `scipy.sparse`.
+    Matrix = np.ndarray | ForwardRef("scipy.sparse.csr_array", module=__name__)
 
 _STEM = 5  # Letters. A word's start stands in for its stem, in any language.
 _SAMPLE = 2000

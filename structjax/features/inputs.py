@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, ForwardRef, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -17,7 +17,10 @@ from structjax.features.sparse import SparseRows
 from structjax.pytrees import pytree, static
 
 Rows: TypeAlias = DenseRows | SparseRows
-HostMatrix: TypeAlias = "np.ndarray | scipy.sparse.csr_array"
+if TYPE_CHECKING:
+    HostMatrix: TypeAlias = np.ndarray | scipy.sparse.csr_array
+else:  # The same, without importing `scipy.sparse`.
+    HostMatrix = np.ndarray | ForwardRef("scipy.sparse.csr_array", module=__name__)
 
 
 @pytree

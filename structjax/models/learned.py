@@ -1,7 +1,5 @@
 """What training has learned, as NumPy arrays without padding, and its way back to the device."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Callable
 

@@ -90,7 +90,8 @@ class LinearSweep:
         self, data: Dataset, block: Block, start: Scalar, length: Scalar
     ) -> Float[Array, "sites width"]:
         """Returns the potentials of the example whose first site is `start`."""
-        if data.rare is not None and not block.alone:  # A long one's would not all stay there.
+        # A long example's weights would not all stay in the cache.
+        if data.rare is not None and not block.alone:
             length += data.rare.fetch(self.scores.weights.current, start, length)
         return self.scores.potentials(data.inputs.window(start, block.size), length)
 

@@ -1,3 +1,6 @@
+import dataclasses
+from unittest import mock
+
 import jax
 import numpy as np
 import pytest
@@ -43,6 +46,15 @@ def test_the_compiler_keeps_the_reads():
     rare = Rare(np.zeros(64, np.int32), np.int32([0, 3]))
     compiled = jax.jit(Rare.fetch).lower(rare, np.ones((5, 17), np.float32), 0, 1).compile()
     assert "f32[1,1]{1,0} dynamic-slice(" in compiled.as_text()
+
+
+def test_a_linear_sweep_fetches_for_the_example_that_it_scores():
+    trainer = sj.trainer(sj.chain(3), sj.linear_scorer(), sj.pa1())
+    data = trainer.pack(tokens(30), np.arange(30) % 3, [10] * 3)
+    sweep = trainer.init_from_rows(data.inputs, 0).scores.open(data)
+    data = dataclasses.replace(data, rare=mock.Mock(**{"fetch.return_value": 0}))
+    jax.eval_shape(lambda: sweep.potentials(data, data.block(0, 16), 20, 10))
+    data.rare.fetch.assert_called_once_with(sweep.scores.weights.current, 20, 10)
 
 
 @pytest.mark.skipif(jax.default_backend() != "cpu", reason="only a CPU prefetches")

@@ -2,12 +2,14 @@
 
 import contextlib
 import threading
+from unittest import mock
 
 import jax
 import numpy as np
 import pytest
 
 import structjax as sj
+from structjax.features.prefetch import Rare
 from structjax.training import placement
 from tests import samples
 
@@ -68,10 +70,12 @@ def test_a_first_fit_compiles_its_epoch_once(kernel):
     assert programs.count({"fun_name": "jit(learn)"}) == 1
 
 
+@pytest.mark.skipif(jax.default_backend() != "cpu", reason="only a CPU prefetches")
 def test_an_epoch_that_prefetches_is_compiled_once_too(monkeypatch):
     monkeypatch.setattr(placement, "_CACHED", 0)
-    with counted() as programs:
+    with counted() as programs, mock.patch.object(Rare, "of", wraps=Rare.of) as found:
         sj.SequenceTagger(window=0, learner="perceptron").fit(*samples.sentences(70))
+    found.assert_called_once()
     assert programs.count({"fun_name": "jit(learn)"}) == 1
 
 
