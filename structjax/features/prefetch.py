@@ -25,9 +25,7 @@ _READS_PER_STEP = 32
 class Rare:
     """The rare features of each of some sparse rows, row after row."""
 
-    features: Int[
-        Array, " entries"
-    ]  # Padded like the rows' pool. Those zeros take no memory.
+    features: Int[Array, " entries"]  # Padded like the rows' pool. Those zeros take no memory.
     starts: Int[Array, " rows+1"]
 
     @staticmethod
