@@ -7,20 +7,18 @@ import datetime
 import itertools
 import re
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, ForwardRef, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import scipy
 
 from structjax.data.examples import Table
 from structjax.encoders.named import NamedFeatures
+from structjax.features.inputs import HostMatrix
 from structjax.formats import tokens
 from structjax.formats.numbers import is_missing
 
-if TYPE_CHECKING:
-    Matrix: TypeAlias = np.ndarray | scipy.sparse.csr_array
-else:  # The same, without importing `scipy.sparse`.
-    Matrix = np.ndarray | ForwardRef("scipy.sparse.csr_array", module=__name__)
+Matrix: TypeAlias = HostMatrix
 
 _STEM = 5  # Letters. A word's start stands in for its stem, in any language.
 _SAMPLE = 2000
