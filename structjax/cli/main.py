@@ -47,13 +47,11 @@ def _run_to_exit(arguments: argparse.Namespace) -> int:
     except Exception:
         traceback.print_exc()
         status = 1
-    if status:
-        # At a normal exit JAX would take its time, and would wait for any other processes.
-        _drop_output()
-        sys.stderr.flush()
-        os._exit(status)
-    gc.freeze()  # Otherwise the exit would search all objects for garbage.
-    return status
+    if not status and processes.are_several():
+        return status  # At a normal exit JAX waits for the others, which may still need this one.
+    _drop_output()
+    sys.stderr.flush()
+    os._exit(status)  # Python and JAX would take 0.15 s to free what the system frees at once.
 
 
 def parse(words: list[str]) -> argparse.Namespace:

@@ -62,7 +62,7 @@ def loss_reported() -> Iterator[None]:
     try:
         yield
     except (RuntimeError, ValueError) as error:
-        if not _are_several() or not any(word in str(error).lower() for word in ("gloo", "nccl")):
+        if not are_several() or not any(word in str(error).lower() for word in ("gloo", "nccl")):
             raise
         raise ValueError(
             "lost another process. Start all again: with --checkpoint, training resumes, on any "
@@ -70,5 +70,6 @@ def loss_reported() -> Iterator[None]:
         ) from None
 
 
-def _are_several() -> bool:
+def are_several() -> bool:
+    """Returns whether this process has joined others."""
     return "jax" in sys.modules and sys.modules["jax"].distributed.is_initialized()
