@@ -50,7 +50,7 @@ class Job:
     reporter: Reporter
     trainer: Trainer
     packed: Dataset
-    numbers: np.ndarray | None
+    numbers: np.ndarray | None = None
 
     @staticmethod
     def of(model: Model, sites: Sites, data: Labelled, reporter: Reporter) -> "Job":
@@ -69,18 +69,23 @@ class Job:
         if isinstance(rows := packed.inputs, SparseRows):
             row_size = int(np.asarray(rows.counts).max(initial=model.row_size))
             model = dataclasses.replace(model, row_size=row_size)
-        ready = Job(model, data, reporter, trainer, packed, None)
-        # A checkpoint, or a model that goes on, has its weights in the features' own order.
-        if not ready._is_new or options.checkpoint is not None:
-            return ready
+        return Job(model, data, reporter, trainer, packed)
+
+    def readied(self) -> "Job":
+        """Returns the same job for a new model, with the work begun that makes it quicker."""
+        options, packed = self.model.recipe.options, self.packed
+        if options.checkpoint is not None:  # It has its weights in the features' own order.
+            return self
+        mesh = meshes.of_size(options.devices)
         # A user's function may read the state of its thread, so no other thread may trace it.
         if mesh is None and not callable(options.kernel):
-            preload(trainer, packed, options.dropout or 0.0)  # It loads while the rest gets ready.
-        if options.kernel != "linear" or not isinstance(rows, SparseRows):
-            return ready
+            # It loads while the rest gets ready.
+            preload(self.trainer, packed, options.dropout or 0.0)
+        if options.kernel != "linear" or not isinstance(packed.inputs, SparseRows):
+            return self
         with meshes.home(mesh):
             packed, numbers = locality.renumbered(packed)
-        return dataclasses.replace(ready, packed=packed, numbers=numbers)
+        return dataclasses.replace(self, packed=packed, numbers=numbers)
 
     def run(self, dev: Labelled | None = None, *, ahead: bool = True) -> Model:
         """Returns the trained model. With `dev`, that of the best epoch, calibrated on `dev`.

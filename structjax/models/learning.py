@@ -73,7 +73,9 @@ def begin(
     nothing = Learned(np.zeros((0, 0)), np.zeros(0), None, 0)
     model = Model(begun, recipe, nothing, 1.0, 1, options, {}, schema)
     reporter.say(describe(model, sites))
-    return Job.of(model, sites, data, reporter)
+    job = Job.of(model, sites, data, reporter)
+    del sites  # What comes next can use their memory, and need not wait for fresh.
+    return job.readied()
 
 
 def check_online(options: Options) -> None:
