@@ -85,11 +85,12 @@ def pack(
     shuffle: bool,
     repeat: bool,
     rounded: bool,
+    only_read: bool,
 ) -> Dataset:
     """Lays checked examples out in blocks, which are random samples if `shuffle` is set.
 
     With `repeat`, an example that weighs more than 1 becomes several that do not. With `rounded`,
-    the arrays end in empty sites, examples and blocks.
+    the arrays end in empty sites, examples and blocks. For `only_read`, see `SparseRows.of`.
     """
     origins, sizes = np.arange(len(lengths)), padded_sizes(lengths)
     if repeat and weights.max() > 1:
@@ -113,7 +114,7 @@ def pack(
         return jax.device_put(shapes.padded(array.astype(np.int32), size, fill))
 
     return Dataset(
-        inputs=matrix_rows(x, rows=rows, order=sites),
+        inputs=matrix_rows(x, rows=rows, order=sites, only_read=only_read),
         outputs=indices(y, rows),
         starts=indices(np.append(0, lengths.cumsum()), examples + 1, len(y)),
         firsts=indices(firsts, blocks + 1, len(origins)),

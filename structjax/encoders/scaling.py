@@ -4,17 +4,15 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from typing import Any
 
 import numpy as np
 import scipy
 
-from structjax import shapes, threads
+from structjax import shapes
 from structjax.encoders.tables import Matrix
 
 _OUTLIER = 8  # A sparse column whose values are this many times the usual ones is rescaled.
 _MEASURED = 2  # The total variance that measurements among sparse columns may always have.
-_ENTRIES_AT_ONCE = 2**20
 _ALIKE = 2  # Dense columns whose ranges are within this factor measure one kind of thing.
 
 
@@ -103,9 +101,12 @@ class Scaling:
             if self.unit_rows:
                 lengths = np.sqrt(squared_norms(x))
                 factors = (factors / np.where(lengths > 0, lengths, 1)).repeat(np.diff(x.indptr))
-            elif x.dtype == np.int8:  # Indicators, which NumPy would multiply in 64 bits.
-                factors = np.array(factors, np.float32)
-        values = _product(x.data, factors, dtype)
+            is_small = x.dtype == np.int8 and not self.unit_rows
+            if is_small and x.data.min(initial=1) == 1 == x.data.max(initial=1):
+                # Indicators. Each in a place of its own, they would wait for fresh memory.
+                values = np.broadcast_to(np.array(np.float32(factors), dtype), x.nnz)
+            else:
+                values = np.multiply(x.data, factors, out=np.empty(len(x.data), dtype))
         columns, pointers = x.indices, x.indptr
         if self.bias:
             values, columns = (
@@ -136,18 +137,6 @@ class Scaling:
             entries = x.data[known], places[known], np.append(0, known.cumsum())[x.indptr]
         x = scipy.sparse.csr_array(entries, (x.shape[0], self.size))
         return x.toarray() if self.dense else x
-
-
-def _product(values: np.ndarray, factors: Any, dtype: np.dtype) -> np.ndarray:
-    """Multiplies on several threads, which share the wait for fresh memory."""
-    result = np.empty(len(values), dtype)
-
-    @np.errstate(over="ignore")  # Each thread has its own.
-    def fill(some: slice) -> None:
-        np.multiply(values[some], factors[some] if np.ndim(factors) else factors, out=result[some])
-
-    threads.in_pieces(fill, len(values), _ENTRIES_AT_ONCE)
-    return result
 
 
 def squared_norms(x: Matrix) -> np.ndarray:

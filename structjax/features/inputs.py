@@ -101,6 +101,7 @@ def matrix_rows(
     blank: int = 0,
     row_size: int = 1,
     order: np.ndarray | None = None,
+    only_read: bool = False,
 ) -> Rows:
     """Moves a checked matrix to the device, padded with empty rows.
 
@@ -110,12 +111,15 @@ def matrix_rows(
       blank: How many rows to add that can be written, with `row_size` sparse entries at least.
       row_size: See `blank`.
       order: Which rows of `matrix` to take. By default all, as they are.
+      only_read: As in `SparseRows.of`.
     """
     rows = max(rows, (matrix.shape[0] if order is None else len(order)) + blank)
     if isinstance(matrix, np.ndarray):
         values = shapes.padded(matrix if order is None else matrix[order], rows)
         return DenseRows(*jax.device_put((values, np.einsum("ij,ij->i", values, values))))
-    return SparseRows.of(matrix, rows=rows, blank=blank, row_size=row_size, order=order)
+    return SparseRows.of(
+        matrix, rows=rows, blank=blank, row_size=row_size, order=order, only_read=only_read
+    )
 
 
 def checked_matrix(x: Any, *, raw: bool = False) -> HostMatrix:

@@ -35,7 +35,7 @@ class SparseRows:
     """
 
     features: Int[Array, " entries"]  # Ends with spare ones, so that no slice of a row overruns.
-    values: Float[Array, " entries"]  # Or fewer: see `sharing_values`. Reads are clamped to them.
+    values: Float[Array, " entries"]  # Or fewer: see `of`. Reads are clamped to them.
     starts: Int[Array, " rows"]
     counts: Int[Array, " rows"]
     squared_norms: Float[Array, " rows"]
@@ -50,8 +50,13 @@ class SparseRows:
         blank: int = 0,
         row_size: int = 1,
         order: np.ndarray | None = None,
+        only_read: bool = False,
     ) -> "SparseRows":
-        """Wraps a canonical `matrix[order]`, then `blank` rows with room, then empty `rows`."""
+        """Wraps a canonical `matrix[order]`, then `blank` rows with room, then empty `rows`.
+
+        If they are to be `only_read` and all of many values are equal, few are kept. This halves
+        the memory of indicator features, and what an epoch reads of them.
+        """
         own = np.diff(matrix.indptr)[slice(None) if order is None else order]
         row_size = _rounded_row_size(int(own.max(initial=row_size)))
         counts = shapes.padded(np.append(own, np.full(blank, row_size)).astype(np.int32), rows)
@@ -63,12 +68,22 @@ class SparseRows:
         starts = counts.cumsum(dtype=np.int32) - counts
         features, values = (shapes.zeros((pool,), jnp.result_type(kind)) for kind in ("i4", float))
         norms = np.zeros(rows, values.dtype)
+        is_shared = only_read and entries > _SMALL_POOL and matrix.data.min() == matrix.data.max()
+        if is_shared:
+            values = np.full(row_size + _ENTRIES_PER_STEP, matrix.data[0], values.dtype)
+        # SciPy would copy all of a broadcast array for each piece. Any array can stand for unread.
+        data = matrix.indices if is_shared else np.ascontiguousarray(matrix.data)
+        source = scipy.sparse.csr_array((data, matrix.indices, matrix.indptr), matrix.shape)
 
+        @np.errstate(over="ignore")  # `fit` and `predict` report overflow.
         def copy(some: slice) -> None:
-            piece, first = matrix[some if order is None else order[some]], starts[some.start]
+            piece, first = source[some if order is None else order[some]], starts[some.start]
             span, filled = slice(first, first + piece.nnz), own[some] > 0
-            features[span], values[span] = piece.indices, piece.data
-            with np.errstate(over="ignore"):  # `fit` and `predict` report overflow.
+            features[span] = piece.indices
+            if is_shared:
+                norms[some] = own[some] * values[0] * values[0]
+            else:
+                values[span] = piece.data
                 norms[some][filled] = np.add.reduceat(values[span] ** 2, piece.indptr[:-1][filled])
 
         # Whole copies on the way would each wait for fresh memory, for longer than they take.
@@ -146,6 +161,8 @@ class SparseRows:
 
             products = loops.map_rows(some, len(self), len(self), chunk=_ROWS_PER_STEP)
             return xla.take(products, jnp.zeros_like(order).at[order].set(jnp.arange(len(self))))
+        if steps == 2 and len(self) == 1:  # A loop of two steps would add a tenth to an epoch.
+            steps = 1
         size = -(-self.row_size // steps)
 
         def add_entries(step: Array, total: Array) -> Array:
@@ -267,17 +284,6 @@ class SparseRows:
         entry = shapes.ranges(starts, counts)
         matrix = (own.values.take(entry, mode="clip"), own.features[entry], pointers)
         return scipy.sparse.csr_array(matrix, shape=(len(counts), self.num_features))
-
-    def sharing_values(self) -> "SparseRows":
-        """Returns rows from `of`, only to be read. If all of many values are equal, few are kept.
-
-        This halves the memory of indicator features, and what an epoch reads of them.
-        """
-        values = np.asarray(self.values)[: np.asarray(self.counts).sum()]
-        if len(values) <= _SMALL_POOL or values.min() != values.max():
-            return self
-        few = np.full(self.row_size + _ENTRIES_PER_STEP, values[0])
-        return dataclasses.replace(self, values=jax.device_put(few))
 
     def unbatch(self) -> "SparseRows":
         """Joins rows that `vmap` stacked along a first axis into one list of rows."""

@@ -212,16 +212,9 @@ class Trainer:
             learner takes that share of its step, and visits a heavier example that many times.
           rounded: Whether to pad the arrays to round sizes, so that like data share compiled code.
         """
-        matrix = checked_matrix(x)
-        if not matrix.shape[0]:
-            raise ValueError("x has no rows: there is nothing to train on")
-        one_site = self.structure.layout.one_site
-        lengths = checked_lengths(lengths, matrix.shape[0], one_site=one_site)
-        y = self.structure.checked_outputs(y, lengths)
-        weights = checked_weights(sample_weight, len(lengths))
-        layout = {"one_site": one_site, "shuffle": shuffle, "rounded": rounded}
-        data = pack(matrix, y, lengths, weights, repeat=not self.is_svm, **layout)
-        return dataclasses.replace(data, prepared=self.scorer.prepare(data))
+        return packed(
+            self, x, y, lengths, sample_weight, shuffle=shuffle, rounded=rounded, only_read=False
+        )
 
     def check_state(self, state: State) -> None:
         """Raises if `state` was trained for another structure."""
@@ -244,6 +237,21 @@ class Trainer:
         if y.shape != (len(rows := self._rows(x, length)),):
             raise ValueError(f"x has {len(rows)} rows, but y has shape {y.shape}")
         return rows, jnp.where(jnp.arange(len(y)) < length, y, -1), length
+
+
+def packed(
+    trainer: Trainer, x: Any, y: Any, lengths: Any, sample_weight: Any = None, **layout: bool
+) -> Dataset:
+    """As `Trainer.pack`, with all the options of `dataset.pack` that a caller may choose."""
+    matrix = checked_matrix(x)
+    if not matrix.shape[0]:
+        raise ValueError("x has no rows: there is nothing to train on")
+    one_site = trainer.structure.layout.one_site
+    lengths = checked_lengths(lengths, matrix.shape[0], one_site=one_site)
+    y = trainer.structure.checked_outputs(y, lengths)
+    weights = checked_weights(sample_weight, len(lengths))
+    data = pack(matrix, y, lengths, weights, one_site=one_site, repeat=not trainer.is_svm, **layout)
+    return dataclasses.replace(data, prepared=trainer.scorer.prepare(data))
 
 
 @jax.jit

@@ -18,12 +18,21 @@ def data():
 
 def test_only_equal_values_are_shared(data):
     x = data[0] / 2
-    rows = matrix_rows(x).sharing_values()
+    rows = matrix_rows(x, only_read=True)
     assert rows.values.size < 100
     np.testing.assert_array_equal(rows.to_dense()[:9000], x.toarray())
     assert (rows.take_to_host(np.array([8999, 3])) != x[[-1, 3]]).nnz == 0
     x.data[-1] = 3
-    np.testing.assert_array_equal(matrix_rows(x).sharing_values().to_dense()[:9000], x.toarray())
+    np.testing.assert_array_equal(matrix_rows(x, only_read=True).to_dense()[:9000], x.toarray())
+
+
+@pytest.mark.parametrize("only_read", [False, True])
+def test_broadcast_values_give_the_rows_that_their_copies_do(data, only_read):
+    x, order = data[0] * np.float32(0.3), np.arange(9000)[::-1]
+    lean = scipy.sparse.csr_array((np.broadcast_to(x.data[0], x.nnz), x.indices, x.indptr), x.shape)
+    rows = matrix_rows(lean, order=order, only_read=only_read)
+    np.testing.assert_array_equal(rows.to_dense(), x.toarray()[order])
+    np.testing.assert_allclose(rows.squared_norms, (x * x).sum(axis=1)[order], rtol=1e-6)
 
 
 @pytest.mark.parametrize("dropout", [0.0, 0.2])
@@ -34,12 +43,12 @@ def test_a_run_that_shares_values_resumes_one_that_did_not(monkeypatch, tmp_path
         tagger = sj.SequenceTagger(kernel="linear", normalize=False, window=0, dropout=dropout)
         return tagger.set_params(**options).fit(x, y).compatibility(x[:50], y[:50])
 
+    made, wrap = [], SparseRows.of
     with monkeypatch.context() as patch:
-        patch.setattr(SparseRows, "sharing_values", lambda rows: rows)
+        patch.setattr(SparseRows, "of", lambda x, only_read, **rest: wrap(x, **rest))
         expected = fitted(epochs=2)
         fitted(epochs=1, checkpoint=tmp_path / "run.npz")
-    made, share = [], SparseRows.sharing_values
-    monkeypatch.setattr(SparseRows, "sharing_values", lambda r: made.append(share(r)) or made[-1])
+    monkeypatch.setattr(SparseRows, "of", lambda x, **o: made.append(wrap(x, **o)) or made[-1])
     np.testing.assert_array_equal(fitted(epochs=2), expected)
     np.testing.assert_array_equal(fitted(epochs=2, checkpoint=tmp_path / "run.npz"), expected)
     assert [rows.values.size < 100 for rows in made] == [True, True]

@@ -13,7 +13,6 @@ from jax.sharding import Mesh
 from structjax import shapes
 from structjax.dataset import Dataset
 from structjax.features.inputs import check_like, matrix_rows
-from structjax.features.sparse import SparseRows
 from structjax.protocols import Terms
 from structjax.scorers.budget import BudgetScores
 from structjax.scorers.kernel import KernelScorer
@@ -28,7 +27,7 @@ from structjax.training.placement import OneDevice, Placement, Plan, SiteWeights
 from structjax.training.sharding import meshes, mixing, relay, stacks
 from structjax.training.sharding.shares import Shares
 from structjax.training.state import Info, Objective, State
-from structjax.training.trainer import Trainer
+from structjax.training.trainer import Trainer, packed
 from structjax.weights import Weights
 
 _ROWS_PER_PIECE = 8192  # Of a whole model, on a device at one time.
@@ -39,13 +38,10 @@ def pack(trainer: Trainer, mesh: Mesh | None, *examples: Any, **options: Any) ->
     if meshes.flat(mesh) is not None and isinstance(scorer := trainer.scorer, KernelScorer):
         _refuse_budget(scorer.budget)
         trainer = dataclasses.replace(trainer, scorer=dataclasses.replace(scorer, cache_mb=0))
-    with meshes.home(mesh):
-        data = trainer.pack(*examples, **options, rounded=True)
     # A kernel model's rows become its support, which can be written, and a mesh packs them anew.
-    is_only_read = isinstance(trainer.scorer, LinearScorer) and mesh is None
-    if is_only_read and isinstance(data.inputs, SparseRows):
-        return dataclasses.replace(data, inputs=data.inputs.sharing_values())
-    return data
+    only_read = isinstance(trainer.scorer, LinearScorer) and mesh is None
+    with meshes.home(mesh):
+        return packed(trainer, *examples, **options, rounded=True, only_read=only_read)
 
 
 def placement(trainer: Trainer, data: Dataset, start: State, mesh: Mesh | None) -> Placement:
