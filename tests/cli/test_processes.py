@@ -87,3 +87,11 @@ def test_a_new_process_predicts_the_same_and_ends_cleanly_when_output_fails(fold
     with open("/dev/full", "w") as full, start("inspect", "--model=m", stdout=full) as process:
         assert process.stderr.read() == "structjax: output: No space left on device\n"
     assert process.returncode == 1
+
+
+def test_the_quick_exit_loses_no_output(run, folder):
+    sj.SequenceTagger().fit(X, Y).save("m")
+    with start("inspect", "--model=m", stdout=subprocess.PIPE) as process:
+        printed, _ = process.communicate()
+    assert printed
+    assert (process.returncode, printed) == run("inspect", "--model=m")[:2]

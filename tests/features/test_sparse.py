@@ -41,6 +41,14 @@ def test_sparse_rows_compute_what_dense_matrices_do(rows, features, size, seed):
         np.testing.assert_allclose(a, b, atol=1e-3)
 
 
+@pytest.mark.parametrize("size", [20, 21, 40, 41])
+def test_a_single_row_adds_up_all_its_entries_in_one_step_or_several(size):
+    rng = np.random.default_rng(size)
+    x, matrix = scipy.sparse.csr_array(rng.normal(size=(2, size))), rng.normal(size=(size, 3))
+    last = jax.jit(lambda rows: rows.take(np.array([1])).matmul(matrix))(matrix_rows(x))
+    np.testing.assert_allclose(last, (x @ matrix)[1:], atol=1e-4)
+
+
 def test_repeated_entries_add_up_and_the_callers_matrix_stays():
     matrix = scipy.sparse.csr_array((np.float32([1, 2, 5]), [2, 2, 0], [0, 3]), shape=(1, 3))
     rows = matrix_rows(checked_matrix(matrix))
