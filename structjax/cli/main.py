@@ -25,6 +25,7 @@ _COMMANDS = {
     "evaluate": "score a model on labelled files",
     "inspect": "show what a model has learned",
 }
+_PROFILERS = {"cProfile", "profile", "profiling", "coverage"}
 
 
 def main() -> None:
@@ -47,8 +48,10 @@ def _run_to_exit(arguments: argparse.Namespace) -> int:
     except Exception:
         traceback.print_exc()
         status = 1
-    if not status and processes.are_several():
-        return status  # At a normal exit JAX waits for the others, which may still need this one.
+    # At a normal exit JAX waits for other processes, which may still need this one, and
+    # profilers write what they found.
+    if not status and (processes.are_several() or sys.modules.keys() & _PROFILERS):
+        return status
     _drop_output()
     sys.stderr.flush()
     os._exit(status)  # Python and JAX would take 0.15 s to free what the system frees at once.

@@ -1,6 +1,7 @@
 """What only a real process shows: signals, pipes, a full disk and imports."""
 
 import os
+import pstats
 import signal
 import subprocess
 import sys
@@ -89,9 +90,12 @@ def test_a_new_process_predicts_the_same_and_ends_cleanly_when_output_fails(fold
     assert process.returncode == 1
 
 
-def test_the_quick_exit_loses_no_output(run, folder):
+def test_the_quick_exit_loses_neither_output_nor_a_profile(run, folder):
     sj.SequenceTagger().fit(X, Y).save("m")
     with start("inspect", "--model=m", stdout=subprocess.PIPE) as process:
         printed, _ = process.communicate()
     assert printed
     assert (process.returncode, printed) == run("inspect", "--model=m")[:2]
+    with start("inspect", "--model=m", "--profile_file=p", stdout=subprocess.DEVNULL) as process:
+        process.communicate()
+    assert pstats.Stats("p").total_calls > 0
