@@ -83,7 +83,7 @@ class Scaling:
         return dataclasses.replace(self, scales=scales, shifts=shifts)
 
     def transform(self, x: Matrix, dtype: np.dtype) -> Matrix:
-        """Returns the scaled matrix."""
+        """Returns the scaled matrix. Its values may be one broadcast number, and so read-only."""
         x = self._selected(x)
         scales = shapes.padded(self.scales, self.size, 1) if len(self.scales) else None
         with np.errstate(over="ignore"):  # Training and prediction report it.
@@ -101,9 +101,10 @@ class Scaling:
             if self.unit_rows:
                 lengths = np.sqrt(squared_norms(x))
                 factors = (factors / np.where(lengths > 0, lengths, 1)).repeat(np.diff(x.indptr))
-            is_small = x.dtype == np.int8 and not self.unit_rows
-            if is_small and x.data.min(initial=1) == 1 == x.data.max(initial=1):
-                # Indicators. Each in a place of its own, they would wait for fresh memory.
+            may_share = x.dtype == np.int8 and not self.unit_rows
+            if may_share and x.data.min(initial=1) == 1 == x.data.max(initial=1):
+                # A value for each indicator would wait for fresh memory. It has 32 bits at any
+                # precision, since saved checkpoints know their data by these very values.
                 values = np.broadcast_to(np.array(np.float32(factors), dtype), x.nnz)
             else:
                 values = np.multiply(x.data, factors, out=np.empty(len(x.data), dtype))

@@ -71,7 +71,8 @@ class SparseRows:
         is_shared = only_read and entries > _SMALL_POOL and matrix.data.min() == matrix.data.max()
         if is_shared:
             values = np.full(row_size + _ENTRIES_PER_STEP, matrix.data[0], values.dtype)
-        # SciPy would copy all of a broadcast array for each piece. Any array can stand for unread.
+        # SciPy would copy all of a broadcast array for each piece. Shared values are never read
+        # from `source`, so the indices stand in for them.
         data = matrix.indices if is_shared else np.ascontiguousarray(matrix.data)
         source = scipy.sparse.csr_array((data, matrix.indices, matrix.indptr), matrix.shape)
 
@@ -161,7 +162,8 @@ class SparseRows:
 
             products = loops.map_rows(some, len(self), len(self), chunk=_ROWS_PER_STEP)
             return xla.take(products, jnp.zeros_like(order).at[order].set(jnp.arange(len(self))))
-        if steps == 2 and len(self) == 1:  # A loop of two steps would add a tenth to an epoch.
+        # A single row has little work to spread a loop's cost over: it adds a tenth to an epoch.
+        if steps == 2 and len(self) == 1:
             steps = 1
         size = -(-self.row_size // steps)
 

@@ -72,9 +72,10 @@ class Job:
         return Job(model, data, reporter, trainer, packed)
 
     def readied(self) -> "Job":
-        """Returns the same job for a new model, with the work begun that makes it quicker."""
+        """Returns the same job, with the work begun that makes it quicker."""
         options, packed = self.model.recipe.options, self.packed
-        if options.checkpoint is not None:  # It has its weights in the features' own order.
+        # A checkpoint, or a model that goes on, has its weights in the features' own order.
+        if not self._is_new or options.checkpoint is not None:
             return self
         mesh = meshes.of_size(options.devices)
         # A user's function may read the state of its thread, so no other thread may trace it.
