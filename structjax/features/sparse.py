@@ -66,11 +66,13 @@ class SparseRows:
             pool = shapes.rounded(entries, _SMALL_POOL // 4)
         pool += row_size + _ENTRIES_PER_STEP
         starts = counts.cumsum(dtype=np.int32) - counts
-        features, values = (shapes.zeros((pool,), jnp.result_type(kind)) for kind in ("i4", float))
-        norms = np.zeros(rows, values.dtype)
+        dtype = jnp.result_type(float)
+        features, norms = shapes.zeros((pool,), np.dtype(np.int32)), np.zeros(rows, dtype)
         is_shared = only_read and entries > _SMALL_POOL and matrix.data.min() == matrix.data.max()
         if is_shared:
-            values = np.full(row_size + _ENTRIES_PER_STEP, matrix.data[0], values.dtype)
+            values = np.full(row_size + _ENTRIES_PER_STEP, matrix.data[0], dtype)
+        else:
+            values = shapes.zeros((pool,), dtype)
         # SciPy would copy all of a broadcast array for each piece. Shared values are never read
         # from `source`, so the indices stand in for them.
         data = matrix.indices if is_shared else np.ascontiguousarray(matrix.data)
