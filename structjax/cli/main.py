@@ -49,7 +49,7 @@ def _run_to_exit(arguments: argparse.Namespace) -> int:
         traceback.print_exc()
         status = 1
     # At a normal exit JAX waits for other processes, which may still need this one, and
-    # profilers write what they found.
+    # profilers write what they found. After a failure, that wait might never end.
     if not status and (processes.are_several() or sys.modules.keys() & _PROFILERS):
         return status
     _drop_output()
