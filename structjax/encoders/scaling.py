@@ -9,7 +9,7 @@ import numpy as np
 import scipy
 
 from structjax import shapes
-from structjax.encoders.tables import Matrix
+from structjax.features.inputs import HostMatrix
 
 _OUTLIER = 8  # A sparse column whose values are this many times the usual ones is rescaled.
 _MEASURED = 2  # The total variance that measurements among sparse columns may always have.
@@ -43,7 +43,7 @@ class Scaling:
     padded: bool = True
 
     @staticmethod
-    def of(x: Matrix, *, dense: bool, compact: bool) -> "Scaling":
+    def of(x: HostMatrix, *, dense: bool, compact: bool) -> "Scaling":
         """Returns the scaling that changes no value. With `compact`, it drops empty columns."""
         used = _used_columns(x) if compact else None
         if used is None or len(used) == x.shape[1]:
@@ -64,14 +64,14 @@ class Scaling:
             return None
         return column if self.columns is None else int(self.columns[column])
 
-    def extended(self, x: Matrix) -> "Scaling":
+    def extended(self, x: HostMatrix) -> "Scaling":
         """Returns this scaling, followed by the columns of `x` that it did not have."""
         if self.columns is None:
             return dataclasses.replace(self, size=max(self.size, x.shape[1]))
         columns = np.append(self.columns, np.setdiff1d(_used_columns(x), self.columns))
         return dataclasses.replace(self, size=len(columns), columns=columns)
 
-    def balanced(self, x: Matrix, measured: np.ndarray) -> "Scaling":
+    def balanced(self, x: HostMatrix, measured: np.ndarray) -> "Scaling":
         """Returns the scaling that puts the columns of `x` on a like footing.
 
         Sparse columns that are `measured` are standardised as dense ones would be.
@@ -82,7 +82,7 @@ class Scaling:
         )
         return dataclasses.replace(self, scales=scales, shifts=shifts)
 
-    def transform(self, x: Matrix, dtype: np.dtype) -> Matrix:
+    def transform(self, x: HostMatrix, dtype: np.dtype) -> HostMatrix:
         """Returns the scaled matrix. Its values may be one broadcast number, and so read-only."""
         x = self._selected(x)
         scales = shapes.padded(self.scales, self.size, 1) if len(self.scales) else None
@@ -122,7 +122,7 @@ class Scaling:
     def _order(self) -> np.ndarray:
         return np.argsort(self.columns)  # type: ignore[arg-type]
 
-    def _selected(self, x: Matrix) -> Matrix:
+    def _selected(self, x: HostMatrix) -> HostMatrix:
         """Returns the columns in use, without ever allocating by the width of a sparse `x`."""
         is_whole = self.columns is None and x.shape[1] == self.size
         if is_whole and self.dense == isinstance(x, np.ndarray):
@@ -140,21 +140,21 @@ class Scaling:
         return x.toarray() if self.dense else x
 
 
-def squared_norms(x: Matrix) -> np.ndarray:
+def squared_norms(x: HostMatrix) -> np.ndarray:
     """Returns each row's squared length."""
     if isinstance(x, np.ndarray):
         return np.einsum("ij,ij->i", x, x, dtype=float)
     return _with_values(x, np.square(x.data, dtype=float)).sum(axis=1)
 
 
-def density(x: Matrix) -> tuple[float, int]:
+def density(x: HostMatrix) -> tuple[float, int]:
     """Returns the share of non-zeros in the columns that have any, and how many those are."""
     entries = np.count_nonzero(x if isinstance(x, np.ndarray) else x.data)
     columns = len(_used_columns(x))
     return entries / (x.shape[0] * columns), columns
 
 
-def _used_columns(x: Matrix) -> np.ndarray:
+def _used_columns(x: HostMatrix) -> np.ndarray:
     if isinstance(x, np.ndarray):
         used = np.flatnonzero(x.any(axis=0))
     else:

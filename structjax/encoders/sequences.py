@@ -11,8 +11,7 @@ from structjax import shapes
 from structjax.data.sequences import checked_sequences
 from structjax.data.token_columns import Tokens
 from structjax.encoders.named import Place
-from structjax.encoders.tables import Matrix
-from structjax.features.inputs import checked_matrix
+from structjax.features.inputs import HostMatrix, checked_matrix
 
 
 def checked_inputs(inputs: Any) -> tuple[Any, np.ndarray]:
@@ -64,7 +63,7 @@ def placed_tokens(inputs: list[Any], lengths: np.ndarray) -> tuple[Any, Place]:
     return itertools.chain.from_iterable(inputs), place
 
 
-def stacked(inputs: list[Any], lengths: np.ndarray, width: int) -> Matrix:
+def stacked(inputs: list[Any], lengths: np.ndarray, width: int) -> HostMatrix:
     """Returns the rows of all sequences. Sparse ones may have any width, as files give them."""
     matrices = []
     for index in np.flatnonzero(lengths):

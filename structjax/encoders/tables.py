@@ -7,7 +7,7 @@ import datetime
 import itertools
 import re
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import scipy
@@ -17,8 +17,6 @@ from structjax.encoders.named import NamedFeatures
 from structjax.features.inputs import HostMatrix
 from structjax.formats import tokens
 from structjax.formats.numbers import is_missing
-
-Matrix: TypeAlias = HostMatrix
 
 _STEM = 5  # Letters. A word's start stands in for its stem, in any language.
 _SAMPLE = 2000
@@ -84,7 +82,7 @@ class TableFeatures:
         missing = (f"{numbers[column]} is missing" for column in self.flagged)
         return [*numbers, *missing, *self.strings.names]
 
-    def learn(self, table: Table) -> tuple["TableFeatures", Matrix]:
+    def learn(self, table: Table) -> tuple["TableFeatures", HostMatrix]:
         """Returns these features followed by the table's new ones, and its matrix."""
         strings, found = self.strings.learn(self._string_rows(table))
         counts = np.bincount(found.indices, minlength=len(strings.names))[len(self.rarity) :]
@@ -94,7 +92,7 @@ class TableFeatures:
         grown = dataclasses.replace(self, strings=strings, rarity=np.append(self.rarity, rarity))
         return grown, grown._matrix(table, found)
 
-    def transform(self, table: Table) -> Matrix:
+    def transform(self, table: Table) -> HostMatrix:
         """Returns a row for each row of a table that has the same columns, in any order."""
         rows = self._string_rows(table)
         for row, name in itertools.product(rows, self.categories):
@@ -116,7 +114,7 @@ class TableFeatures:
                 row[f"{name} has"] = _grams(_text(cell))
         return rows
 
-    def _matrix(self, table: Table, found: scipy.sparse.csr_array) -> Matrix:
+    def _matrix(self, table: Table, found: scipy.sparse.csr_array) -> HostMatrix:
         table, wanted = _with_dates(table, self.dates), self.number_names + self.dates
         numbers = table.numbers
         if tuple(table.number_names) != wanted:
@@ -137,14 +135,14 @@ class TableFeatures:
         return scipy.sparse.hstack(list(map(scipy.sparse.csr_array, parts)), "csr")
 
 
-def _missing(numbers: Matrix) -> tuple[np.ndarray, np.ndarray]:
+def _missing(numbers: HostMatrix) -> tuple[np.ndarray, np.ndarray]:
     if isinstance(numbers, np.ndarray):
         return np.nonzero(np.isnan(numbers))  # type: ignore[return-value]
     entries = numbers.tocoo()
     return entries.row[np.isnan(entries.data)], entries.col[np.isnan(entries.data)]
 
 
-def _filled(numbers: Matrix, means: np.ndarray) -> Matrix:
+def _filled(numbers: HostMatrix, means: np.ndarray) -> HostMatrix:
     if isinstance(numbers, np.ndarray):
         return np.where(np.isnan(numbers), means, numbers)
     values = np.where(np.isnan(numbers.data), means[numbers.indices], numbers.data)

@@ -8,7 +8,8 @@ import numpy as np
 
 from structjax.encoders import scaling
 from structjax.encoders.scaling import Scaling
-from structjax.encoders.tables import Matrix, TableFeatures
+from structjax.encoders.tables import TableFeatures
+from structjax.features.inputs import HostMatrix
 from structjax.models.options import SVMS, Options
 from structjax.models.recipe import Recipe
 from structjax.models.task import Sites, Task
@@ -69,7 +70,7 @@ def recipe(task: Task, sites: Sites, outputs: Any, options: Options) -> Recipe:
 
 
 def _kernel(
-    task: Task, x: Matrix, outputs: Any, options: Options, dense: bool, measured: bool
+    task: Task, x: HostMatrix, outputs: Any, options: Options, dense: bool, measured: bool
 ) -> tuple[Any, int | None]:
     """Returns the kernel and its budget."""
     if options.kernel != "auto":
@@ -93,7 +94,7 @@ def _dropout(task: Task, options: Options, kernel: Any) -> float:
     )
 
 
-def _unscaled(task: Task, x: Matrix, options: Options) -> Scaling:
+def _unscaled(task: Task, x: HostMatrix, options: Options) -> Scaling:
     """Settles whether rows are dense by what they hold, and not by what they came in."""
     is_array = isinstance(x, np.ndarray)
     if callable(options.kernel):
@@ -110,7 +111,7 @@ def _unscaled(task: Task, x: Matrix, options: Options) -> Scaling:
     return Scaling.of(x, dense=dense, compact=task.kind == "numbered" and not (dense and is_array))
 
 
-def _measured(task: Task, x: Matrix) -> np.ndarray:
+def _measured(task: Task, x: HostMatrix) -> np.ndarray:
     """Returns the columns of a sparse table or of tokens' dicts that hold measurements."""
     table = getattr(task, "features", None)
     is_table = isinstance(table, TableFeatures)
@@ -138,7 +139,7 @@ def _diagonal(kernel: object, squared_norm: float, options: Options) -> float:
     return squared_norm if kernel == "linear" else 1.0
 
 
-def _variance(rows: Matrix) -> float:
+def _variance(rows: HostMatrix) -> float:
     """Returns the sum of the columns' variances."""
     if isinstance(rows, np.ndarray):
         return float(rows.var(axis=0).sum())

@@ -13,8 +13,8 @@ from structjax.data.examples import Counts, Expected, Table
 from structjax.encoders import frames
 from structjax.encoders.labels import respelled
 from structjax.encoders.named import NamedFeatures
-from structjax.encoders.tables import Matrix, TableFeatures
-from structjax.features.inputs import checked_matrix
+from structjax.encoders.tables import TableFeatures
+from structjax.features.inputs import HostMatrix, checked_matrix
 from structjax.models.label_rules import LabelRules
 from structjax.models.limits import MAX_LABELS, check_count
 from structjax.models.options import Options
@@ -237,7 +237,7 @@ def _as_table(features: TableFeatures, inputs: Any) -> Table:
     return Table(inputs.shape[0], checked_matrix(inputs, raw=True), features.number_names, {})
 
 
-def _one_each(x: Matrix) -> Sites:
+def _one_each(x: HostMatrix) -> Sites:
     x = checked_matrix(x, raw=True)
     return Sites(x, np.ones(x.shape[0], int))
 

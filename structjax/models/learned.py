@@ -8,8 +8,7 @@ import numpy as np
 import scipy
 
 from structjax import shapes, threads
-from structjax.encoders.tables import Matrix
-from structjax.features.inputs import matrix_rows
+from structjax.features.inputs import HostMatrix, matrix_rows
 from structjax.protocols import Scores
 from structjax.scorers.budget import BudgetScores
 from structjax.scorers.expansion import GroupKernels
@@ -40,7 +39,7 @@ class Learned:
 
     weights: np.ndarray
     shared: np.ndarray
-    support: Matrix | None
+    support: HostMatrix | None
     seen: int
     ahead: tuple[np.ndarray, np.ndarray] | None = None
 

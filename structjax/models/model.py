@@ -11,7 +11,7 @@ from jax.sharding import Mesh
 
 from structjax.data import text_features
 from structjax.data.text_features import TextFeatures
-from structjax.encoders.tables import Matrix
+from structjax.features.inputs import HostMatrix
 from structjax.models.label_task import LabelTask
 from structjax.models.learned import Learned
 from structjax.models.options import Options
@@ -81,7 +81,7 @@ class Model:
         state = compress(self.trainer, self.learned.state(self.trainer), rows)
         return dataclasses.replace(self, learned=Learned.of(self.trainer, state))
 
-    def potentials(self, x: Matrix, mesh: Mesh | None = None) -> np.ndarray:
+    def potentials(self, x: HostMatrix, mesh: Mesh | None = None) -> np.ndarray:
         """Returns the potentials of rows that are already scaled."""
         return site_potentials(self._scores, x, self.row_size, mesh)
 
@@ -96,7 +96,7 @@ class Model:
         mesh = meshes.of_size(self.options.devices if devices is None else devices, local=True)
         return self._scored(*self._potentials(inputs, sites, mesh), inputs, notice, mesh)
 
-    def score_rows(self, x: Matrix, lengths: np.ndarray) -> "Scored":
+    def score_rows(self, x: HostMatrix, lengths: np.ndarray) -> "Scored":
         """As `score`, of rows that are already scaled."""
         mesh = meshes.of_size(self.options.devices, local=True)
         return self._scored(self.potentials(x, mesh), lengths, None, warnings.warn, mesh)

@@ -9,7 +9,7 @@ import numpy as np
 
 from structjax import costs, kernels
 from structjax.encoders.scaling import Scaling
-from structjax.encoders.tables import Matrix
+from structjax.features.inputs import HostMatrix
 from structjax.learners import passive_aggressive, working_set
 from structjax.learners.perceptron import perceptron
 from structjax.models.options import Options
@@ -45,7 +45,7 @@ class Recipe:
         """The number of columns in `matrix`."""
         return (2 * self.window + 1) * self.scaling.width
 
-    def matrix(self, sites: Sites) -> Matrix:
+    def matrix(self, sites: Sites) -> HostMatrix:
         """Returns the rows that the scorer sees."""
         x = self.scaling.transform(sites.x, jnp.result_type(float))
         return window(x, sites.lengths, self.window) if self.window else x

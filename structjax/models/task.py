@@ -7,7 +7,7 @@ import numpy as np
 
 from structjax.costs import Cost
 from structjax.data.examples import Counts, Expected
-from structjax.encoders.tables import Matrix
+from structjax.features.inputs import HostMatrix
 from structjax.models.options import Options
 from structjax.protocols import Ranked
 
@@ -17,7 +17,7 @@ Notice = Callable[[str], None]
 class Sites(NamedTuple):
     """Inputs as unscaled features."""
 
-    x: Matrix  # A row for each site.
+    x: HostMatrix  # A row for each site.
     lengths: np.ndarray  # How many sites each example has.
 
 
