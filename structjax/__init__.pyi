@@ -61,10 +61,12 @@ from .core.protocols import Structure as Structure
 from .core.protocols import Visit as Visit
 from .core.rows.inputs import Sparse as Sparse
 from .core.rows.inputs import sparse as sparse
+from .core.rows.joins import token_pairs as token_pairs
 from .core.scorers.expansion import assemble_potentials as assemble_potentials
 from .core.scorers.hashed import hashed_scorer as hashed_scorer
 from .core.scorers.kernel import kernel_scorer as kernel_scorer
 from .core.scorers.linear import linear_scorer as linear_scorer
+from .core.scorers.nystrom import nystrom_scorer as nystrom_scorer
 from .core.scorers.summed import view_scorer as view_scorer
 from .core.state import Info as Info
 from .core.state import Objective as Objective

@@ -3,7 +3,8 @@
 import dataclasses
 import math
 import numbers
-from collections.abc import Collection
+import os
+from collections.abc import Callable, Collection
 from typing import Any
 
 KERNELS = ("auto", "linear", "polynomial", "rbf")
@@ -47,6 +48,9 @@ class Options:
     dropout: float | None = _option(None, float, "the share of features a pass hides", zero=True)
     nonempty: Any = _option("auto", ("auto", True, False), "whether every row gets some label")
     budget: int | None = _option(None, int, "the most support rows that an online learner keeps")
+    landmarks: int | None = _option(None, int, "stand in for a kernel; 0 is exact", zero=True)
+    embeddings: Any = _option(None, str, "a pretrained encoder, or a file of word vectors")
+    embedding_layer: int | None = _option(None, int, "which hidden layer of that", zero=True)
     labels: Any = _option(None, str, "a table's label columns: names with commas, or a Mulan XML")
     ignore: Any = _option(None, str, "a table's columns that are no features; by default its ids")
     seed: int = _option(0, int, "the same seed gives the same model", zero=True)
@@ -63,6 +67,12 @@ class Options:
             raise ValueError(
                 "budget is for online learners: use pa1, or compress the trained model"
             )
+        if options.budget and options.landmarks:
+            raise ValueError("budget and landmarks both bound a kernel model: give one of them")
+        if not isinstance(options.embeddings, str | Callable | None):
+            raise ValueError(
+                f"embeddings must be a name, a path or a function, got {options.embeddings!r}"
+            )
         if options.dropout is not None and options.dropout >= 1:
             raise ValueError(f"dropout must be less than 1, got {options.dropout}")
         return options
@@ -73,9 +83,12 @@ def ignored(given: Options, kernel: Any, task: str) -> list[str]:
     idle = {
         "degree offset": kernel != "polynomial",
         "bandwidth": kernel != "rbf",
-        "dropout": kernel != "linear" or task != "sequence" or given.learner not in ONLINE_LEARNERS,
+        "dropout": (kernel != "linear" and given.embeddings is None)
+        or task != "sequence"
+        or given.learner not in ONLINE_LEARNERS,
         "cost cost_scale rival margin average": given.learner == "crf",
-        "budget": kernel == "linear",
+        "budget landmarks": kernel == "linear",
+        "embedding_layer": given.embeddings is None,
         "order window scheme tag_names": task != "sequence",
         "nonempty": task != "labels",
         "miss_weight": given.cost in ("zero_one", "average") or given.learner == "crf",
@@ -105,6 +118,8 @@ def _checked(field: dataclasses.Field[Any], value: Any) -> Any:
     is_open = value is None and field.default is None
     if name == "tag_names" and not is_open:
         return checked_names(value)
+    if name == "embeddings" and isinstance(value, os.PathLike):
+        return os.path.abspath(value)
     if is_open or kind is str or (name == "kernel" and callable(value)):
         return value
     if kind is list:

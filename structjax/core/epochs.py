@@ -1,5 +1,6 @@
 """Passes over a packed data set, block by block and example by example, in pure functions."""
 
+import dataclasses
 import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
@@ -41,13 +42,17 @@ def epoch_order(data: Dataset, key: PRNGKeyArray | None, epoch: Scalar | int) ->
     return Order(jnp.lexsort((noise[: len(blocks)], blocks >= data.num_blocks)), within)
 
 
+def untrained(trainer: Trainer, data: Dataset, capacity: int) -> State:
+    """Returns the state that a run on `data` starts from."""
+    trainer = dataclasses.replace(trainer, scorer=trainer.scorer.suited_to(data))
+    return trainer.init_from_rows(data.inputs, capacity)
+
+
 @functools.partial(jax.jit, static_argnames="ready")
 def begin(trainer: Trainer, state: State | None, data: Dataset, ready: bool = True) -> State:
     """Returns a run on `data` from a state or from zero. A run is a state that holds a `Sweep`."""
     learner, is_new = trainer.learner, state is None
-    state = state or trainer.init_from_rows(
-        data.inputs, len(data.inputs) if learner.transform else 0
-    )
+    state = state or untrained(trainer, data, len(data.inputs) if learner.transform else 0)
     if learner.transform:  # Every weight may change at every step, so nothing can be cached.
         if learner.full_batch and is_new:
             state = state.replace(scores=state.scores.spanning(data.inputs))

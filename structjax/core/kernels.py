@@ -1,6 +1,5 @@
 """Defines the kernels between inputs, and their sums and products."""
 
-import dataclasses
 import functools
 import math
 from collections.abc import Callable, Mapping
@@ -12,7 +11,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float, Scalar
 
-from structjax.core import checks
+from structjax.core import callables, checks
 from structjax.core._xla.promotion import lenient
 from structjax.core.pytrees import pytree, static
 from structjax.core.rows.inputs import Input, Rows, check_like, example_rows
@@ -181,43 +180,11 @@ class Function(Kernel):
     """A user's callable pytree, whose arrays are leaves here too, and so get gradients."""
 
     arrays: list[Any]  # It has None where the callable has another kind of leaf.
-    rest: "_Static" = static()
+    rest: callables.Rest = static()
 
     def __call__(self, a: Any, b: Any) -> Scalar:
         """Returns the callable's value at two dense rows."""
-        pairs = zip(self.arrays, self.rest.leaves, strict=True)
-        leaves = [other if array is None else array for array, other in pairs]
-        return jax.tree.unflatten(self.rest.tree, leaves)(a, b)
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class _Static:
-    """What is no array in a callable pytree. A function made again alike counts as equal."""
-
-    tree: Any
-    leaves: tuple[Any, ...]
-
-    def __eq__(self, other: Any) -> bool:
-        is_alike = isinstance(other, _Static) and self.tree == other.tree
-        return is_alike and all(map(_same, self.leaves, other.leaves))
-
-    def __hash__(self) -> int:
-        return hash(tuple(getattr(leaf, "__code__", type(leaf)) for leaf in self.leaves))
-
-
-def _same(a: Any, b: Any) -> bool:
-    """Compares two values, and two functions by their code and by what they enclose."""
-    if a is b or type(a) is not type(b):
-        return a is b
-    if not hasattr(a, "__closure__") or hasattr(a, "__self__"):
-        return checks.is_concrete([a, b]) and not hasattr(a, "shape") and (a == b) is True
-    held = [
-        (f.__defaults__, f.__kwdefaults__, *(cell.cell_contents for cell in f.__closure__ or ()))
-        for f in (a, b)
-    ]
-    (one, tree), (other, other_tree) = map(jax.tree.flatten, held)
-    is_alike = a.__code__ is b.__code__ and a.__globals__ is b.__globals__ and tree == other_tree  # type: ignore[operator]
-    return is_alike and all(x is a or _same(x, y) for x, y in zip(one, other, strict=True))
+        return self.rest.joined(self.arrays)(a, b)
 
 
 def _map_dense(function: Callable[[Any], Array], rows: Rows, at_once: int) -> Array:
@@ -291,10 +258,7 @@ def as_kernel(kernel: Any) -> Kernel:
         raise TypeError(
             f"kernel must be polynomial(...), rbf(...) or a function of two rows, got {kernel!r}"
         )
-    leaves, tree = jax.tree.flatten(kernel)
-    are_arrays = [isinstance(leaf, jax.Array | np.ndarray | np.generic | float) for leaf in leaves]
-    if isinstance(kernel, Kernel) and all(are_arrays):
-        return kernel
-    pairs = list(zip(leaves, are_arrays, strict=True))
-    rest = _Static(tree, tuple(None if is_array else leaf for leaf, is_array in pairs))
-    return Function([jnp.asarray(leaf) if is_array else None for leaf, is_array in pairs], rest)
+    arrays, rest = callables.split(kernel)
+    if isinstance(kernel, Kernel) and all(array is not None for array in arrays):
+        return rest.joined(arrays)
+    return Function(arrays, rest)

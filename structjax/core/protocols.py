@@ -165,6 +165,10 @@ class Scorer(Protocol):
         """Checks a data set on the host. With `reuse`, it may add what all epochs can share."""
         return data
 
+    def suited_to(self, data: Dataset) -> "Scorer":
+        """Returns the scorer with the choices that it leaves to training data, before `init`."""
+        return self
+
     def open(self, data: Dataset) -> Sweep:
         """Returns the form in which this function trains on a whole data set."""
         return Sweep(self)

@@ -16,6 +16,7 @@ from structjax.core._xla.promotion import lenient
 from structjax.core.memories import Memories
 from structjax.core.parts import Weights, weights_of
 from structjax.core.pytrees import named, pytree
+from structjax.core.rows.sparse import SparseRows
 
 
 class Info(NamedTuple):
@@ -90,10 +91,23 @@ def register_with_flax() -> None:
         return
     serialization = importlib.import_module("flax.serialization")
 
-    def restored(like: State, arrays: Mapping[str, Any]) -> State:
-        return jax.tree.unflatten(jax.tree.structure(like), [arrays[n] for n in named(like)])
+    def is_sparse(node: Any) -> bool:
+        return isinstance(node, SparseRows)
 
-    serialization.register_serialization_state(State, named, restored)
+    def saved(state: State) -> dict[str, Any]:
+        sparse = filter(is_sparse, jax.tree.leaves(state, is_leaf=is_sparse))
+        return named(state) | {"row_sizes": np.array([rows.row_size for rows in sparse], int)}
+
+    def restored(like: State, arrays: Mapping[str, Any]) -> State:
+        sizes = iter(arrays["row_sizes"].tolist())  # They are static, and follow from the data.
+
+        def sized(node: Any) -> Any:
+            return dataclasses.replace(node, row_size=next(sizes)) if is_sparse(node) else node
+
+        tree = jax.tree.structure(jax.tree.map(sized, like, is_leaf=is_sparse))
+        return jax.tree.unflatten(tree, [arrays[name] for name in named(like)])
+
+    serialization.register_serialization_state(State, saved, restored)
 
 
 @lenient

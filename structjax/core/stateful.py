@@ -65,6 +65,8 @@ def begun(learner: Any, state: State, examples: Any, *, in_epochs: bool = False)
     if in_epochs and not learner.batch_size:
         wanted = min(sum(a.size for a in arrays) // _WEIGHTS_PER_EXAMPLE, _LARGEST_BATCH)
         size = jnp.clip(examples // _LEAST_BATCHES, 1, max(wanted, 1))
+    if in_epochs:  # Or else no batch might ever fill.
+        size = jnp.minimum(size, examples)
     zero, examples = jnp.zeros(()), jnp.asarray(examples, float)
     batch = Batch([jnp.zeros_like(a) for a in arrays], zero, zero, examples)
     # A weak type would change at the first step, and the second would be compiled anew.

@@ -27,6 +27,10 @@ class Sweep:
         """Returns the sweep with whatever it caches. One that is `resumed` is on the host."""
         return self
 
+    def bare(self) -> "Sweep":
+        """Returns the sweep without what only training needs, to be copied and kept."""
+        return self
+
     def enter(self, data: Dataset, block: Block) -> tuple[Self, Any]:
         """Returns the sweep, and the scorer that the examples of one block are to train."""
         return self, self.scores

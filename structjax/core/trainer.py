@@ -69,11 +69,12 @@ class Trainer:
         register_with_flax()
         rows, slots = self._rows(x, 0), checks.whole("slots", slots, least=0)
         state = self.init_from_rows(rows, checks.whole("capacity", capacity))
-        if getattr(self.learner, "C", None) is not None and self.learner.transform and not slots:
+        is_penalised = self.learner.transform and getattr(self.learner, "C", None) is not None
+        if is_penalised and not (slots or self.learner.full_batch):
             raise ValueError("a penalty needs the number of examples: call init(x, slots=...)")
         starts = len(rows) * jnp.arange(slots + 1, dtype=jnp.int32)
         state = state.replace(memories=self.memories(starts, slots * len(rows)) if slots else None)
-        return stateful.begun(self.learner, state, slots)
+        return state if self.learner.full_batch else stateful.begun(self.learner, state, slots)
 
     def update(self, state: State, example: Example | tuple[Any, ...]) -> tuple[State, Info]:
         """Learns from one example: steps 4 to 8 of Algorithm 1 in Morita et al. (2009).
@@ -198,8 +199,16 @@ class Trainer:
             length: As in `potentials`.
             allowed: A mask of the parts that the output may have, as in `Allowed`.
         """
-        structure = self.structure if allowed is None else self.structure.given(allowed)
-        return _best(structure, self.potentials(state, x, length), self._agrees(state))
+        structure, potentials = self.structure, self.potentials(state, x, length)
+        is_sound = self._agrees(state)
+        if allowed is not None:
+            is_possible = jax.jit(is_satisfiable)(
+                structure, jnp.asarray(allowed), potentials.length
+            )
+            if checks.is_concrete(is_possible) and not is_possible:
+                raise ValueError("the mask allows no output")
+            structure, is_sound = structure.given(allowed), is_sound & is_possible
+        return _best(structure, potentials, is_sound)
 
     def compatibility(self, state: State, x: Input, y: ArrayLike) -> Scalar:
         """Returns `F(x, y) = <potentials(x), statistics(y)>` for one input and output."""

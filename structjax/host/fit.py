@@ -102,12 +102,12 @@ def fit(
 
 def _with_room(trainer: Trainer, state: State, x: Any) -> State:
     """Returns the state with a free support row for each row of `x`, if it has support rows."""
-    if not trainer.scorer.kernels:
+    buffers = lambda node: isinstance(node, SupportBuffer)  # noqa: E731
+    if not any(map(buffers, jax.tree.leaves(state, is_leaf=buffers))):
         return state
     if trainer.learner.full_batch:
         raise ValueError("an optimizer with a line search trains a kernel model from zero only")
     rows = max(len(own.current) for own in weights_of(state.scores))
     state = grow(state, rows + x.shape[0], row_size=longest_row(x))
     # The slots of earlier examples mean nothing in these data.
-    buffers = lambda node: isinstance(node, SupportBuffer)  # noqa: E731
     return jax.tree.map(lambda n: n.disowned() if buffers(n) else n, state, is_leaf=buffers)

@@ -25,7 +25,8 @@ def check_fits(
     """Raises `MemoryError`, with what to change, if a run on `data` would not fit."""
     run = epochs.begin.eval_shape(trainer, None, data)
     layout, copies = trainer.structure.layout, _COPIES + extra_copies
-    sweep, memories = copies * _bytes((run.scores, run.learner)), copies * _bytes(run.memories)
+    sweep = _bytes(run.scores) + (copies - 1) * _bytes(run.scores.bare())
+    sweep, memories = sweep + copies * _bytes(run.learner), copies * _bytes(run.memories)
     step = 4 * _BUFFERS * (data.sizes[-1] * layout.width + layout.shared)
     device = jax.local_devices()[0] if mesh is None else mesh.local_devices[0]
     if (line := devices.flat(mesh)) is not None:
@@ -35,7 +36,7 @@ def check_fits(
         sweep = mixed if run.scores.shares == "weights" else together * sweep // line.size
         memories, step = together * memories // line.size, together * step
     needs = {
-        "use fewer features or labels (window, ignore), or for a kernel model set a budget": sweep,
+        "use fewer features, labels or landmarks, or for a kernel model set a budget": sweep,
         "an SVM keeps a working set for each example, so choose learner=pa1": memories,
         "split the longest example, or lower order": step,
     }

@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from structjax.core import epochs
 from structjax.core.dataset import Dataset
 from structjax.core.kernels import RBF, PowerSeries
 from structjax.core.parts import weights_of
@@ -30,7 +31,7 @@ def describe(
     trainer: Trainer, data: Dataset, start: State | None, seed: int | None, rest: Mapping[str, str]
 ) -> Job:
     """Returns, by name, a short text for each thing that decides the model."""
-    examples, start = data.count, start or trainer.init_from_rows(data.inputs, 0)
+    examples, start = data.count, start or epochs.untrained(trainer, data, 0)
     used = [
         w[w.any(axis=-1)] for w in (np.asarray(own.current) for own in weights_of(start.scores))
     ]

@@ -179,7 +179,8 @@ class Loop:
             score = float(self.score(progress.epoch, self._state(now)))
             if score > max(progress.scores, default=-np.inf):
                 # It is copied, since the next epoch overwrites the run's own buffers.
-                progress = progress._replace(best=jax.tree.map(np.array, now))
+                best = jax.tree.map(np.array, now.replace(scores=now.scores.bare()))
+                progress = progress._replace(best=best)
             progress = progress._replace(scores=(*progress.scores, score))
         if self.checkpoint and devices.leads(self.mesh):
             saved = progress._replace(now=now, probed=_awaited(progress.probed))

@@ -31,8 +31,8 @@ def on_mesh(trainer: Trainer, start: State | None, data: Dataset, mesh: Mesh) ->
         raise ValueError("a learner with a state of its own, such as crf, trains on one device")
     if shares == "nothing":
         raise ValueError(
-            "a model with a budget, or with a kernel scorer for one of its views, trains on one "
-            "device: use one device, or train without a budget and compress the model"
+            "a model with a budget or landmarks, or with a kernel for one of its views, trains on "
+            "one device: use one device, or train without a budget and compress the model"
         )
     kind = {"rows": ShardedRows, "weights": MixedWeights}[shares]
     return kind(trainer, data, mesh, Shares.of(data, mesh.size))

@@ -11,6 +11,7 @@ from jaxtyping import Array
 
 from structjax.core import epochs
 from structjax.core.dataset import Dataset
+from structjax.core.rows.sparse import SparseRows
 from structjax.core.rows.views import Views
 from structjax.core.state import Info, State
 from structjax.core.trainer import Trainer
@@ -64,7 +65,8 @@ class Placement:
 def with_dropout(data: Dataset, share: float, *seeds: int) -> Dataset:
     """Hides a share of the features for an epoch, so that the others learn to stand in for them.
 
-    What stays is scaled up, so that its mean is unchanged. This suits explicit weights only.
+    What stays is scaled up, so that its mean is unchanged. This suits explicit weights only, so
+    of several views it takes the sparse ones.
     """
     if not share:
         return data
@@ -75,7 +77,8 @@ def with_dropout(data: Dataset, share: float, *seeds: int) -> Dataset:
 
     if (parts := getattr(data.inputs, "parts", None)) is None:
         return dataclasses.replace(data, inputs=thinned(data.inputs))
-    return dataclasses.replace(data, inputs=Views({name: thinned(p) for name, p in parts.items()}))
+    parts = {name: thinned(p) if isinstance(p, SparseRows) else p for name, p in parts.items()}
+    return dataclasses.replace(data, inputs=Views(parts))
 
 
 @jax.jit

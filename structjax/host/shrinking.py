@@ -1,6 +1,8 @@
 """Turns a trained kernel model into one that is quicker to predict with."""
 
+import dataclasses
 import importlib
+from typing import Any
 
 import jax.numpy as jnp
 import threadpoolctl
@@ -28,7 +30,7 @@ def compress(trainer: Trainer, state: State, rows: int) -> State:
 
     Args:
         trainer: The trainer of `state`.
-        state: A trained state of a kernel scorer, with any learner.
+        state: A trained state of a kernel scorer, or of views that have one, with any learner.
         rows: How many rows to keep. A model with no more than that is returned as it is.
 
     Examples:
@@ -41,6 +43,8 @@ def compress(trainer: Trainer, state: State, rows: int) -> State:
     References:
         Orabona, Keshet and Caputo (2008), The Projectron: a Bounded Kernel-Based Perceptron.
     """
+    if views := getattr(state.scores, "parts", None):
+        return _each_view_compressed(trainer, state, rows, views)
     rows, scores = checks.whole("rows", rows), _checked(trainer, state, "compress").scores
     if scores.support.count <= rows:
         return state
@@ -48,7 +52,7 @@ def compress(trainer: Trainer, state: State, rows: int) -> State:
     with one_lapack_thread():
         support = project(scores.grouped, scores.support.resized(), rows, seen)
         smaller = scores.holding(support).resized(rows, 1)
-    return state.replace(scores=smaller, memories=None, objective=None)
+    return state.replace(scores=smaller, memories=None, objective=None, learner=None)
 
 
 @lenient
@@ -79,7 +83,17 @@ def expand(trainer: Trainer, state: State) -> State:
     scores = _checked(trainer, state, "expand").scores
     if trainer.average:
         scores = map_weights(lambda weights: weights.averaged(state.seen), scores)
-    return state.replace(scores=ExpandedScores.of(scores), memories=None)
+    return state.replace(scores=ExpandedScores.of(scores), memories=None, learner=None)
+
+
+def _each_view_compressed(trainer: Trainer, state: State, rows: int, views: Any) -> State:
+    def compressed(name: str) -> Any:
+        own = dataclasses.replace(trainer, scorer=trainer.scorer.parts[name])  # type: ignore[attr-defined]
+        return compress(own, state.replace(scores=views[name]), rows).scores
+
+    names = [name for name, view in views.items() if hasattr(view, "support")] or list(views)
+    scores = dataclasses.replace(state.scores, parts=views | {n: compressed(n) for n in names})
+    return state.replace(scores=scores, memories=None, objective=None, learner=None)
 
 
 def one_lapack_thread() -> threadpoolctl.threadpool_limits:
@@ -97,5 +111,5 @@ def _checked(trainer: Trainer, state: State, caller: str) -> State:
         raise TypeError(f"{caller} runs on the host, on one state: call it outside jit and vmap")
     trainer.check_state(state)
     if not hasattr(state.scores, "support"):
-        raise ValueError(f"{caller} is for a kernel scorer's state: this one has no support rows")
+        raise ValueError(f"{caller} is for a state of kernel_scorer, and this is of another scorer")
     return state

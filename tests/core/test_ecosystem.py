@@ -77,3 +77,12 @@ class TestWithAndWithoutJit(chex.TestCase):
         trainer = sj.trainer(sj.label_vector(1), sj.kernel_scorer(sj.rbf()), sj.pa())
         state, _ = self.variant(trainer.update)(trainer.init(X[0], capacity=2), (X[0], np.ones(1)))
         assert self.variant(trainer.compatibility)(state, X[0], np.ones(1)) == pytest.approx(1)
+
+
+def test_flax_restores_sparse_rows_that_are_longer_than_the_templates():
+    x = scipy.sparse.csr_array(np.tril(np.ones((30, 30))))
+    trainer = sj.trainer(sj.label_vector(1), sj.kernel_scorer(sj.rbf(3.0)), sj.pa1())
+    state, last = sj.fit(trainer, x, np.arange(30)[:, None] % 2, epochs=1), sj.sparse(x)[29]
+    saved = serialization.to_bytes(state)
+    restored = serialization.from_bytes(trainer.init(sj.sparse(np.eye(30))[0]), saved)
+    assert trainer.potentials(restored, last).sites == trainer.potentials(state, last).sites

@@ -111,3 +111,23 @@ def test_a_function_that_is_made_again_is_the_same_kernel_only_if_it_encloses_th
 def test_the_error_names_the_cause(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+SETTINGS = {"factor": 1.0}
+
+
+def test_a_function_whose_surroundings_have_changed_is_another_kernel():
+    def learned(factor):
+        SETTINGS["factor"] = factor
+        scorer = sj.kernel_scorer(lambda a, b: SETTINGS["factor"] * (a @ b))
+        trainer = sj.trainer(sj.label_vector(1), scorer, sj.perceptron(), average=False)
+        state, _ = trainer.update(trainer.init([0.0], capacity=1), ([1.0], np.ones(1)))
+        return trainer.potentials(state, [1.0]).sites.item()
+
+    assert [learned(2.0), learned(5.0)] == [2.0, 5.0]
+
+
+def test_a_mask_that_allows_nothing_is_refused():
+    trainer = sj.trainer(LABELS, sj.linear_scorer(), sj.pa1())
+    with pytest.raises(ValueError, match="allows no output"):
+        trainer.predict(trainer.init(X[0]), X[0], allowed=np.zeros((3, 2), bool))

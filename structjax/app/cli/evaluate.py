@@ -15,7 +15,7 @@ from structjax.app.model import model_file
 def run(arguments: argparse.Namespace) -> None:
     """Prints the model's scores on files with gold outputs."""
     cache.start()
-    model = model_file.load(arguments.model)
+    model = model_file.load(arguments.model, embeddings=arguments.embeddings)
     task, expected = model.task, model.task.expected(model.schema)
     outputs: list[Any] = []
     predicted: list[Any] = []

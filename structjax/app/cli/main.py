@@ -95,6 +95,7 @@ def parse(words: list[str]) -> argparse.Namespace:
         for field in dataclasses.fields(Options):
             if field.name in ("labels", "ignore", "tag_names", "devices"):
                 _add_option(command, field)
+        command.add_argument("--embeddings", help="where the model's encoder has moved to")
     predict.add_argument("--output", metavar="FILE", help="by default standard output")
     predict.add_argument(
         "--nbest", type=int, metavar="K", help="add the K best outputs and their scores"

@@ -28,7 +28,7 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.output not in (None, "-"):
         _check_replaceable(arguments.output)
     cache.start()
-    model = model_file.load(arguments.model)
+    model = model_file.load(arguments.model, embeddings=arguments.embeddings)
     expected = model.task.expected(model.schema)
     batches = files.stream(arguments.data, shared.reading(arguments), say, expected, gold=False)
 

@@ -49,7 +49,11 @@ def check_distinct(arguments: argparse.Namespace, *outputs: str) -> None:
     if not (arguments.labels or "").lower().endswith(".xml"):  # Then it names columns, not a file.
         del flags["labels"]
     for output in filter(flags.get, outputs):
-        others = [flags.get(name) for name in ("model", "checkpoint", "labels") if name != output]
+        others = [
+            flags.get(name)
+            for name in ("model", "checkpoint", "labels", "embeddings")
+            if name != output
+        ]
         paths = [*listed(arguments.data + (flags.get("dev") or [])), *filter(None, others)]
         if os.path.realpath(flags[output]) in map(os.path.realpath, paths):
             raise ValueError(

@@ -61,6 +61,9 @@ class Estimator(BaseEstimator):
         dropout: float | None = None,
         nonempty: bool | str = "auto",
         budget: int | None = None,
+        landmarks: int | None = None,
+        embeddings: Any = None,
+        embedding_layer: int | None = None,
         labels: str | Sequence[str] | None = None,
         ignore: str | Sequence[str] | None = None,
         random_state: Any = 0,
@@ -172,7 +175,7 @@ class Estimator(BaseEstimator):
     def options_(self) -> dict[str, Any]:
         """The options, with what the data chose in place of None and "auto"."""
         check_is_fitted(self)
-        return keywords(self.model_.recipe.options)
+        return keywords(self.model_.recipe.chosen)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickles the class by its public name, and the model in the form of its file."""

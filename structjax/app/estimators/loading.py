@@ -23,12 +23,15 @@ _OLD_MODULES = {
 }
 
 
-def load(path: archive.Path, *, kernel: Callable[..., Any] | None = None) -> Any:
+def load(
+    path: archive.Path, *, kernel: Callable[..., Any] | None = None, embeddings: Any = None
+) -> Any:
     """Returns the fitted estimator that `save` or `structjax train` wrote. It runs no code.
 
     Args:
         path: The model file.
         kernel: The function that the model was trained with, if its kernel was one.
+        embeddings: The function that gave its embeddings, or where its encoder has moved to.
 
     Examples:
         >>> import tempfile
@@ -37,7 +40,7 @@ def load(path: archive.Path, *, kernel: Callable[..., Any] | None = None) -> Any
         ...     load(f"{folder}/model.npz").predict([[0.9]]).tolist()
         ['b']
     """
-    model = model_file.load(path, kernel)
+    model = model_file.load(path, kernel, embeddings)
     estimator = _ESTIMATORS[model.task.name](**keywords(model.options))
     estimator.model_ = model
     return estimator

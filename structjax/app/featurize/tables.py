@@ -103,6 +103,12 @@ class TableFeatures:
                 row[name] = ""
         return self._matrix(table, self.strings.transform(rows))
 
+    def words(self, table: Table) -> list[list[str]]:
+        """Returns the words of each cell of text, row after row. An empty one has a dash."""
+        rows = zip(*(table.strings[name] for name in self.texts), strict=True)
+        texts = map(_text, itertools.chain.from_iterable(rows))
+        return [tokens.words(text, tokens.tokenize(text)) or ["-"] for text in texts]
+
     def _string_rows(self, table: Table) -> list[dict[str, Any]]:
         rows: list[dict[str, Any]] = [{} for _ in range(len(table))]
         for name in self.categories:

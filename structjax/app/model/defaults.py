@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from structjax.app.embeddings.encoder import Encoder
 from structjax.app.featurize import rescaling, scaling
 from structjax.app.featurize.rescaling import Change
 from structjax.app.featurize.scaling import Scaling
 from structjax.app.featurize.tables import TableFeatures
 from structjax.app.model import kernel_trial
-from structjax.app.model.recipe import Recipe
+from structjax.app.model.embedded import Embedded
+from structjax.app.model.recipe import OF_KERNEL, Recipe
 from structjax.app.options import ONLINE_LEARNERS, SVMS, Options
 from structjax.app.tasks.labelled import take
 from structjax.app.tasks.task import Sites, Task
@@ -30,11 +32,16 @@ _WORK = 3.6e9  # Weights looked up in a linear run, where that makes from 10 to 
 _MANY_SITES, _BUDGET = 100_000, 2000  # Past the first, the default kernel gets the second.
 # The mean of a normalised kernel's diagonal, which weighs the inputs against the shared parts.
 _DIAGONALS = {"labels": 1.0, "sequence": 4.0, "tree": 16.0}
+_EMBEDDINGS_WEIGHT = 4.0  # Their diagonal, as a multiple of the other features'.
 _BIAS, _BANDWIDTH = 0.5, 1.2  # As shares of a row's length, and of the rows' spread.
 
 
-def recipe(task: Task, sites: Sites, outputs: Any, options: Options) -> Recipe:
+def recipe(
+    task: Task, sites: Sites, outputs: Any, options: Options, encoder: Encoder | None = None
+) -> Recipe:
     """Returns the recipe that `options` leave to these training data."""
+    if encoder is not None:
+        return _with_embeddings(task, sites, outputs, options, encoder)
     if resumes_without_fences(options):
         return _by_rule(task, sites, outputs, options, fenced=False)
     found = _by_rule(task, sites, outputs, options)
@@ -61,6 +68,22 @@ def resumes_without_fences(options: Options) -> bool:
     return "fences" not in checkpoint.saved_job(options.checkpoint)
 
 
+def _with_embeddings(
+    task: Task, sites: Sites, outputs: Any, options: Options, encoder: Encoder
+) -> Recipe:
+    """The options of the kernel are for the embeddings, and the other features get their own."""
+    unset = {name: getattr(Options(), name) for name in OF_KERNEL}
+    found = recipe(task, sites, outputs, dataclasses.replace(options, **unset))
+    own = dataclasses.replace(found.options, **{name: getattr(options, name) for name in OF_KERNEL})
+    if own.kernel == "auto":
+        own = dataclasses.replace(own, kernel="rbf")
+    if own.landmarks is None and own.budget is None and own.kernel != "linear":
+        own = dataclasses.replace(own, landmarks=min(1024, sites.x.shape[0]))
+    own = dataclasses.replace(own, embeddings=None, checkpoint=None, devices=1)
+    weight = _EMBEDDINGS_WEIGHT * _DIAGONALS[task.name]
+    return dataclasses.replace(found, embedded=Embedded.of(task, sites, encoder, own, weight))
+
+
 def _linear_wins(task: Task, sites: Sites, outputs: Any, rbf: Recipe) -> bool:
     """Tries both kernels on a random sample of whole examples."""
     lengths = sites.lengths
@@ -69,7 +92,7 @@ def _linear_wins(task: Task, sites: Sites, outputs: Any, rbf: Recipe) -> bool:
     if size < kernel_trial.LEAST_ROWS:
         return False
     examples = examples[: 1 + lengths[examples].cumsum().searchsorted(size)]
-    x = rbf.matrix(Sites(sites.x[shapes.sites_of(examples, lengths)], lengths[examples]))
+    x = rbf.matrix(task, Sites(sites.x[shapes.sites_of(examples, lengths)], lengths[examples]))
     y = task.truth(take(outputs, examples), lengths[examples])
     return kernel_trial.linear_wins(x[:size], y[:size], rbf.options.bandwidth or 1.0)
 

@@ -20,7 +20,7 @@ from structjax.app.tasks.labelled import Labelled, take
 from structjax.app.tasks.task import Notice, Sites, main_score
 from structjax.core import shapes
 from structjax.core.dataset import Dataset
-from structjax.core.rows.inputs import matrix_arrays
+from structjax.core.rows.inputs import longest_row, matrix_arrays
 from structjax.core.state import State
 from structjax.core.trainer import Trainer
 from structjax.host import devices, job, locality, loop
@@ -62,19 +62,17 @@ class Training:
         """Packs the examples."""
         task, recipe, options = model.task, model.recipe, model.recipe.options
         trainer, mesh = recipe.trainer(task, sites.x.shape[0]), devices.of_size(options.devices)
-        x, y, numbers = recipe.matrix(sites), task.encode(data.outputs, sites.lengths), None
+        x, y, numbers = recipe.matrix(task, sites), task.encode(data.outputs, sites.lengths), None
         lengths = None if trainer.structure.layout.one_site else sites.lengths
         packed = loop.pack(
             trainer, mesh, x, y, lengths, shuffle=options.shuffle, sample_weight=data.weights
         )
-        if not isinstance(x, np.ndarray):
-            model = dataclasses.replace(
-                model, row_size=int(np.diff(x.indptr).max(initial=model.row_size))
-            )
-            # A checkpoint, or a model that goes on, has its weights in the features' own order.
-            if options.kernel == "linear" and not model.facts and options.checkpoint is None:
-                with devices.home(mesh):
-                    packed, numbers = locality.renumbered(packed)
+        model = dataclasses.replace(model, row_size=max(model.row_size, longest_row(x)))
+        # A checkpoint, or a model that goes on, has its weights in the features' own order.
+        is_new = not model.facts and options.checkpoint is None
+        if is_new and options.kernel == "linear" and hasattr(x, "indptr"):
+            with devices.home(mesh):
+                packed, numbers = locality.renumbered(packed)
         return Training(model, data, reporter, trainer, packed, numbers)
 
     def run(self, dev: Labelled | None = None) -> Model:
@@ -82,7 +80,7 @@ class Training:
         model, trainer, options = self.model, self.trainer, self.model.recipe.options
         if not trainer.structure.exact and not model.facts:
             self.reporter.notice(INEXACT.capitalize() + ".")
-        dev_sites = dev and model.task.sites(dev.inputs)
+        dev_sites = dev and model.sites(dev.inputs, self.reporter.progress)
         is_calibrated = model.facts.get("calibrated", model.temperature != 1)
 
         def on_dev(model: Model) -> Scored:

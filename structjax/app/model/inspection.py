@@ -15,7 +15,7 @@ _PAIRS, _FEATURES = 15, 8  # How many of the strongest are listed, in all and fo
 
 def summary(model: Model) -> dict[str, Any]:
     """Returns plain JSON: the labels, the settings, and the strongest weights of each kind."""
-    support, options = model.learned.support, model.recipe.options
+    support, options = (model.learned.embedded or model.learned).support, model.recipe.chosen
     found = {
         "task": model.task.name,
         "labels": list(model.task.labels),
@@ -30,6 +30,10 @@ def summary(model: Model) -> dict[str, Any]:
             if (value := getattr(options, field.name)) is not None and not callable(value)
         },
     }
+    if embedded := model.recipe.embedded:
+        encoder = embedded.encoder
+        name = "function" if encoder.kind == "function" else encoder.source
+        found["embeddings"] = {"name": name, "revision": encoder.revision, "layer": encoder.layer}
     if isinstance(model.task, SequenceTask):
         moves = sorted(transitions(model).items(), key=lambda move: -abs(move[1]))[:_PAIRS]
         found["transitions"] = [{"from": a, "to": b, "weight": weight} for (a, b), weight in moves]
@@ -61,7 +65,7 @@ def _rules(task: TreeTask, shared: np.ndarray) -> list[dict[str, Any]]:
 def _label_pairs(model: Model) -> list[dict[str, Any]]:
     """Returns the pairs whose potentials, on average over the support rows, are furthest from 0."""
     members, support = model.trainer.structure.monomials.members, model.learned.support  # type: ignore[attr-defined]
-    if support is None or not support.shape[0]:
+    if support is None or not support.shape[0] or model.learned.embedded:
         return []
     means = model.potentials(support[:: 1 + support.shape[0] // 512]).mean(axis=0)
     pairs = [column for column in np.argsort(-abs(means)) if len(members[column]) == 2][:_PAIRS]

@@ -9,10 +9,12 @@ import numpy as np
 import scipy
 
 from structjax.app.featurize.scaling import plus_row
+from structjax.app.model.recipe import EMBEDDINGS, FEATURES
 from structjax.core import shapes
 from structjax.core.parts import Weights
 from structjax.core.protocols import Scorer
 from structjax.core.rows.inputs import HostMatrix
+from structjax.core.scorers.summed import ViewScorer
 from structjax.core.state import State
 from structjax.core.trainer import Trainer
 
@@ -33,6 +35,7 @@ class Learned:
       seen: How many examples have been visited.
       ahead: By how much the last iterate's weights and shared potentials exceed these, which are
         then the mean. Only `partial_fit` keeps that. Otherwise training goes on from the mean.
+      embedded: The same of the embeddings' view, if the model has one.
     """
 
     weights: np.ndarray
@@ -40,12 +43,19 @@ class Learned:
     support: HostMatrix | None
     seen: int
     ahead: tuple[np.ndarray, np.ndarray] | None = None
+    embedded: "Learned | None" = None
 
     @staticmethod
     def of(
         trainer: Trainer, state: State, seen: int = 0, rows: Any = None, *, ahead: bool = False
     ) -> "Learned":
         """Copies a state to the host. If features were renumbered, `rows` has their numbers."""
+        if views := getattr(state.scores, "parts", None):
+            own, embedded = (
+                Learned.of(trainer, state.replace(scores=views[name]), seen, numbers, ahead=ahead)
+                for name, numbers in ((FEATURES, rows), (EMBEDDINGS, None))
+            )
+            return dataclasses.replace(own, embedded=embedded)
         weights, support = state.scores.exported()
         count = max(int(state.seen), 1) if trainer.average else np.inf
 
@@ -60,6 +70,16 @@ class Learned:
 
         (sites, shared), behind = zip(averaged(weights, rows), averaged(state.shared), strict=True)
         return Learned(sites, shared, support, seen, behind if ahead else None)
+
+    @property
+    def width(self) -> int:
+        """How many features its rows have."""
+        return len(self.weights) if self.support is None else self.support.shape[1]
+
+    def finished(self) -> "Learned":
+        """Returns the model without its last iterate."""
+        embedded = self.embedded and self.embedded.finished()
+        return dataclasses.replace(self, ahead=None, embedded=embedded)
 
     def carried(self, carry: Carry, width: int, blocks: int) -> "Learned":
         """Returns the same model with new outputs, and each of `blocks` of features widened."""
@@ -77,9 +97,9 @@ class Learned:
             block, column = np.divmod(support.indices, support.shape[1] // blocks)
             entries = support.data, block * width + column, support.indptr
             support = scipy.sparse.csr_array(entries, (support.shape[0], blocks * width))
-        return Learned(
-            *pair(self.weights, self.shared), support, self.seen, self.ahead and pair(*self.ahead)
-        )
+        embedded = self.embedded and self.embedded.carried(carry, self.embedded.width, 1)
+        ahead = self.ahead and pair(*self.ahead)
+        return Learned(*pair(self.weights, self.shared), support, self.seen, ahead, embedded)
 
     def rescaled(self, slopes: np.ndarray, offsets: np.ndarray, bias: float) -> "Learned":
         """Returns nearly the same model of rows that have become `rows * slopes + offsets`.
@@ -94,16 +114,26 @@ class Learned:
 
         if self.support is None:
             ahead = self.ahead and pair(*self.ahead)
-            return Learned(*pair(self.weights, self.shared), None, self.seen, ahead)
+            return Learned(*pair(self.weights, self.shared), None, self.seen, ahead, self.embedded)
         rows = self.support * slopes
         rows = rows + offsets if isinstance(rows, np.ndarray) else plus_row(rows.tocsr(), offsets)
         return dataclasses.replace(self, support=rows.astype(self.support.dtype))
 
-    def scores(self, trainer: Trainer, weights: Any = None) -> Scorer:
-        """Returns the scorer that predicts, or the one that has other `weights`."""
-        scorer: Any = trainer.scorer
-        weights = weights or Weights(self.weights, self.weights)  # type: ignore[arg-type]
-        return scorer.imported(trainer.structure.layout, weights, self.support)
+    def scores(self, trainer: Trainer, seen: int | None = None) -> Scorer:
+        """Returns the scorer that predicts, or the one that goes on as if after `seen` examples."""
+
+        def of(own: Learned, scorer: Any) -> Scorer:
+            weights = Weights(own.weights, own.weights)  # type: ignore[arg-type]
+            if seen is not None:
+                ahead = own.ahead[0] if own.ahead else np.zeros_like(own.weights)
+                weights = Weights(own.weights + ahead, ahead * seen)
+            return scorer.imported(trainer.structure.layout, weights, own.support)
+
+        if self.embedded is None:
+            return of(self, trainer.scorer)
+        views: Any = trainer.scorer.parts  # type: ignore[attr-defined]
+        each = {EMBEDDINGS: self.embedded, FEATURES: self}
+        return ViewScorer({name: of(own, views[name]) for name, own in each.items()})
 
     def state(self, trainer: Trainer, coming: int = 0) -> State:
         """Returns the state to train on from, for `coming` more examples.
@@ -112,7 +142,7 @@ class Learned:
         would hardly move it. A finished model's counts as none.
         """
         seen = 0 if self.ahead is None else min(self.seen, max(coming, _LEAST_MEMORY))
-        sites, shared = self.ahead or (np.zeros_like(self.weights), np.zeros_like(self.shared))
-        scores = self.scores(trainer, Weights(self.weights + sites, sites * seen))
+        shared = self.ahead[1] if self.ahead else np.zeros_like(self.shared)
+        scores = self.scores(trainer, seen)
         last = Weights(self.shared + shared, shared * seen)
         return jax.device_put(State(scores, last, np.int32(seen), np.int32(0)))  # type: ignore[arg-type]

@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from structjax.app.embeddings.encoder import Encoder
 from structjax.app.featurize import rescaling
 from structjax.app.labels import spans
 from structjax.app.model import defaults
+from structjax.app.model.embedded import with_vectors
 from structjax.app.model.fitting import Reporter, Training
 from structjax.app.model.learned import Learned
 from structjax.app.model.model import Model
@@ -58,10 +60,16 @@ def begin(
         chosen = dataclasses.replace(chosen, window=window)
         if stray := stray_tags(begun, data.outputs):
             reporter.notice(stray)
-    recipe = defaults.recipe(begun, sites, data.outputs, chosen)
+    encoder = None
+    if chosen.embeddings is not None:
+        encoder = Encoder.of(chosen.embeddings, chosen.embedding_layer)
+        encoder = encoder.marked(begun.words(data.inputs))
+        chosen = dataclasses.replace(chosen, embedding_layer=encoder.layer)
+    sites = with_vectors(begun, sites, data.inputs, encoder, reporter.progress)
+    recipe = defaults.recipe(begun, sites, data.outputs, chosen, encoder)
     if chosen.epochs == 1 and begun.kind != "columns":  # As in `partial_fit`, more may follow.
         recipe = dataclasses.replace(recipe, scaling=rescaling.remembering(recipe.scaling, sites.x))
-    kernel = recipe.options.kernel
+    kernel = recipe.chosen.kernel
     if idle := ignored(options, kernel, begun.name):
         reporter.notice(
             f"Ignoring {', '.join(idle)}: of no use to the task {begun.name} with "
@@ -90,6 +98,7 @@ def further(model: Model, data: Labelled, given: Options, reporter: Reporter) ->
     check_online(given)
     data = _usable(data, model.task.name, reporter.notice)
     task, sites = model.task.extended(data.inputs, data.outputs)
+    sites = with_vectors(task, sites, data.inputs, model.recipe.encoder, reporter.progress)
     recipe, change = defaults.adapted(task, sites, model.recipe)
     scaling, blocks = recipe.scaling, 2 * recipe.window + 1
     learned = model.learned.carried(
@@ -100,22 +109,30 @@ def further(model: Model, data: Labelled, given: Options, reporter: Reporter) ->
         learned = learned.rescaled(slopes, offsets, scaling.bias)
     steering = {name: getattr(given, name) for name in _STEERING.split()}
     steering["C"] = given.C or model.recipe.options.C
-    options = dataclasses.replace(model.recipe.options, **steering, epochs=1, checkpoint=None)
-    recipe = dataclasses.replace(recipe, options=options)
+    recipe = recipe.continued(**steering, epochs=1, checkpoint=None)
     model = dataclasses.replace(model, task=task, recipe=recipe, learned=learned, options=given)
     return Training.of(model, sites, data, reporter)
 
 
 def describe(model: Model, sites: Sites) -> str:
     """Returns the choices made, in two lines."""
-    task, options, scaling = model.task, model.recipe.options, model.recipe.scaling
+    task, options, scaling = model.task, model.recipe.chosen, model.recipe.scaling
     data = [f"task {task.name}", f"{len(sites.lengths):,} examples", f"{len(task.labels)} labels"]
     data.append(f"{scaling.size:,} {'dense' if scaling.dense else 'sparse'} features")
     shown = [
         "kernel",
         *{"rbf": ["bandwidth"], "polynomial": ["degree", "offset"]}.get(options.kernel, []),
     ]
-    shown += ["normalize", "learner", "C", "epochs", "window", "budget"]
+    shown += [
+        "normalize",
+        "learner",
+        "C",
+        "epochs",
+        "window",
+        "budget",
+        "landmarks",
+        "embedding_layer",
+    ]
     values = {name: value for name in shown if (value := getattr(options, name)) is not None}
     if options.nonempty is True:
         values["nonempty"] = True

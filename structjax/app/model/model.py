@@ -10,6 +10,7 @@ import numpy as np
 from jax.sharding import Mesh
 
 from structjax.app.featurize.text_features import TextFeatures
+from structjax.app.model.embedded import with_vectors
 from structjax.app.model.learned import Learned
 from structjax.app.model.recipe import Recipe
 from structjax.app.options import Options
@@ -80,6 +81,24 @@ class Model:
         state = compress(self.trainer, self.learned.state(self.trainer), rows)
         return dataclasses.replace(self, learned=Learned.of(self.trainer, state, self.learned.seen))
 
+    def with_embeddings(self, source: Any) -> "Model":
+        """Returns the model that finds its encoder at `source`, or raises if that is another."""
+        if (embedded := self.recipe.embedded) is None:
+            raise ValueError("the model was trained without embeddings, so it takes none")
+        source = Options(embeddings=source).checked().embeddings
+        recipe = dataclasses.replace(
+            self.recipe,
+            options=dataclasses.replace(self.recipe.options, embeddings=source),
+            embedded=dataclasses.replace(embedded, encoder=embedded.encoder.moved(source)),
+        )
+        options = dataclasses.replace(self.options, embeddings=source)
+        return dataclasses.replace(self, recipe=recipe, options=options)
+
+    def sites(self, inputs: Any, progress: bool | None = None) -> Sites:
+        """Returns the features of inputs, and their embeddings if the model has any."""
+        sites = self.task.sites(inputs)
+        return with_vectors(self.task, sites, inputs, self.recipe.encoder, progress)
+
     def score(
         self,
         inputs: Any,
@@ -94,8 +113,9 @@ class Model:
             rows = self._of_words(sentences)
             rows *= self.recipe.scaling.factor
         else:
-            sites = sites or self.task.sites(inputs)
-            rows, lengths = self.potentials(self.recipe.matrix(sites), mesh), sites.lengths
+            sites = sites or self.sites(inputs)
+            rows = self.potentials(self.recipe.matrix(self.task, sites), mesh)
+            lengths = sites.lengths
         return self.scored(rows, lengths, inputs, notice, mesh)
 
     def potentials(self, x: HostMatrix, mesh: Mesh | None = None) -> np.ndarray:
@@ -120,7 +140,8 @@ class Model:
     @functools.cached_property
     def _of_words(self) -> Callable[[Any], np.ndarray] | None:
         """Adds up a linear tagger's weights word by word, in half the time of building a matrix."""
-        if self.learned.support is None and isinstance(self.task.features, TextFeatures):
+        is_linear = self.learned.support is None and self.learned.embedded is None
+        if is_linear and isinstance(self.task.features, TextFeatures):
             return self.task.features.multiplier(self.learned.weights)
         return None
 

@@ -6,12 +6,13 @@ a migration in `load`.
 
 import dataclasses
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import scipy
 
+from structjax.app.embeddings.encoder import Encoder
 from structjax.app.featurize.fences import Fences
 from structjax.app.featurize.named import NamedFeatures
 from structjax.app.featurize.scaling import Scaling
@@ -21,6 +22,7 @@ from structjax.app.featurize.text_features import TextFeatures
 from structjax.app.labels.grammar import Grammar
 from structjax.app.labels.spans import Scheme
 from structjax.app.labels.tags import TagSet
+from structjax.app.model.embedded import Embedded
 from structjax.app.model.learned import Learned
 from structjax.app.model.model import Model
 from structjax.app.model.recipe import Recipe
@@ -35,7 +37,8 @@ VERSION = 2
 CLASSES = {
     kind.__name__: kind
     for kind in (
-        *(Model, Options, Recipe, Scaling, Fences, Learned, LabelTask, SequenceTask, TreeTask),
+        *(Model, Options, Recipe, Scaling, Fences, Learned, Embedded, Encoder),
+        *(LabelTask, SequenceTask, TreeTask),
         *(TableFeatures, NamedFeatures, TextFeatures, TagSet, Scheme, Grammar, SpanFeatures),
     )
 }
@@ -50,7 +53,7 @@ def save(model: Model, path: archive.Path) -> None:
 
     stored = dataclasses.replace(
         model,
-        learned=dataclasses.replace(model.learned, ahead=None),
+        learned=model.learned.finished(),
         options=placeless(model.options),
         recipe=dataclasses.replace(
             model.recipe,
@@ -61,11 +64,15 @@ def save(model: Model, path: archive.Path) -> None:
     arrays: dict[str, np.ndarray] = {}
     header = {"task": model.task.name, "model": _packed(stored, "model", arrays)}
     header["needs_kernel"] = callable(model.options.kernel)
+    header["needs_embeddings"] = callable(model.options.embeddings)
     archive.write(path, "model", VERSION, header, arrays)
 
 
-def load(path: archive.Path, kernel: Callable[..., Any] | None = None) -> Model:
-    """Opens a model. One that was trained with a function as its kernel needs that again."""
+def load(path: archive.Path, kernel: Any = None, embeddings: Any = None) -> Model:
+    """Opens a model. It needs again any function that it was trained with.
+
+    `embeddings` may also say where its encoder is now.
+    """
     header, arrays = archive.read(path, "model", VERSION)
     if bool(header.get("needs_kernel")) != (kernel is not None):
         raise ValueError(
@@ -74,10 +81,15 @@ def load(path: archive.Path, kernel: Callable[..., Any] | None = None) -> Model:
             if kernel is None
             else f"{path} has a built-in kernel, so load takes no kernel for it"
         )
+    if header.get("needs_embeddings") and embeddings is None:
+        raise ValueError(
+            f"{path} was trained with a function as its embeddings, which a file cannot hold: open "
+            "it in Python with structjax.load(path, embeddings=...)"
+        )
     with archive.damage_reported(path, "model"):
         model: Model = _unpacked(header["model"], arrays, kernel)
         _check_whole(model)
-    return model
+    return model if embeddings is None else model.with_embeddings(embeddings)
 
 
 def for_pickle(model: Model) -> tuple[int, Any, dict[str, np.ndarray]]:
@@ -94,13 +106,17 @@ def from_pickle(version: int, fields: Any, arrays: dict[str, np.ndarray]) -> Mod
 
 
 def _check_whole(model: Model) -> None:
-    layout, learned = model.trainer.structure.layout, model.learned
-    rows, columns = (model.recipe.width,) * 2 if learned.support is None else learned.support.shape
-    found = learned.weights.shape, learned.shared.shape, columns
-    if found != ((rows, layout.width), (layout.shared,), model.recipe.width):
-        raise ValueError("its arrays do not fit its header")
-    if not (np.isfinite(learned.weights).all() and np.isfinite(learned.shared).all()):
-        raise ValueError("its weights are not finite")
+    layout, embedded = model.trainer.structure.layout, model.recipe.embedded
+    views: list[Any] = [(model.learned, model.recipe.width)]
+    if embedded is not None:
+        views.append((model.learned.embedded, embedded.width(model.task)))
+    for learned, width in views:
+        rows = width if learned.support is None else learned.support.shape[0]
+        found = learned.weights.shape, learned.shared.shape, learned.width
+        if found != ((rows, layout.width), (layout.shared,), width):
+            raise ValueError("its arrays do not fit its header")
+        if not (np.isfinite(learned.weights).all() and np.isfinite(learned.shared).all()):
+            raise ValueError("its weights are not finite")
 
 
 def _packed(value: Any, name: str, arrays: dict[str, np.ndarray], as_json: bool = True) -> Any:

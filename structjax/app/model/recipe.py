@@ -8,18 +8,25 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
+from structjax.app.embeddings.encoder import Encoder
 from structjax.app.featurize.scaling import Scaling
 from structjax.app.featurize.windows import window
+from structjax.app.model.embedded import Embedded
 from structjax.app.options import Options
 from structjax.app.tasks.task import Sites, Task
 from structjax.core import costs, kernels
 from structjax.core.learners import online, working_set
 from structjax.core.protocols import Learner, Scorer, Structure
-from structjax.core.rows.inputs import HostMatrix
+from structjax.core.rows.views import ViewMatrices
 from structjax.core.scorers.kernel import kernel_scorer
 from structjax.core.scorers.linear import linear_scorer
+from structjax.core.scorers.nystrom import nystrom_scorer
+from structjax.core.scorers.summed import view_scorer
 from structjax.core.trainer import Trainer, trainer
 from structjax.core.transformed import transformed_kernels
+
+FEATURES, EMBEDDINGS = "features", "embeddings"  # The views of a model with embeddings.
+OF_KERNEL = ("kernel", "degree", "offset", "bandwidth", "budget", "landmarks")
 
 _MANY_SITES, _CAPACITY, _SMALL_CAPACITY = 100_000, 32, 4  # Of an SVM's working sets.
 
@@ -33,28 +40,61 @@ class Recipe:
       scaling: Of the task's features.
       window: How many neighbours' rows stand on each side of a token's own.
       kernel_scale: Multiplies the kernel.
+      embedded: The view of the embeddings, if there is one. All else is then of the other view.
     """
 
     options: Options
     scaling: Scaling
     window: int
     kernel_scale: float
+    embedded: Embedded | None = None
+
+    @property
+    def encoder(self) -> Encoder | None:
+        """That of the embeddings, if there are any."""
+        return None if self.embedded is None else self.embedded.encoder
+
+    @property
+    def chosen(self) -> Options:
+        """The options as users see them, in which the kernel is that of the embeddings."""
+        if self.embedded is None:
+            return self.options
+        own = self.embedded.options
+        return dataclasses.replace(self.options, **{name: getattr(own, name) for name in OF_KERNEL})
 
     @property
     def width(self) -> int:
         """The number of columns in `matrix`."""
         return (2 * self.window + 1) * self.scaling.width
 
-    def matrix(self, sites: Sites) -> HostMatrix:
+    def matrix(self, task: Task, sites: Sites) -> Any:
         """Returns the rows that the scorer sees."""
         x = self.scaling.transform(sites.x, jnp.result_type(float))
-        return window(x, sites.lengths, self.window) if self.window else x
+        x = window(x, sites.lengths, self.window) if self.window else x
+        if self.embedded is None:
+            return x
+        return ViewMatrices({EMBEDDINGS: self.embedded.matrix(task, sites), FEATURES: x})
 
     def trainer(self, task: Task, num_sites: int = 0) -> Trainer:
         """Returns the trainer for data of this size."""
         structure = task.structure(self.options, self._cost(task))
-        scorer, learner = self._scorer(task, structure), self._learner(num_sites)
-        return trainer(structure, scorer, learner, average=self.options.average)
+        scorer = _scorer(self.options, self.kernel_scale, task, structure)
+        if (embedded := self.embedded) is not None:
+            own = _scorer(embedded.options, embedded.kernel_scale, task, structure)
+            scorer = view_scorer({EMBEDDINGS: own, FEATURES: scorer})
+        return trainer(structure, scorer, self._learner(num_sites), average=self.options.average)
+
+    def continued(self, **changes: Any) -> "Recipe":
+        """Returns the recipe for going on, with some options changed. Landmarks may then move."""
+
+        def changed(options: Options) -> Options:
+            budget = options.landmarks or options.budget
+            return dataclasses.replace(options, **changes, budget=budget, landmarks=None)
+
+        embedded = self.embedded and dataclasses.replace(
+            self.embedded, options=changed(self.embedded.options)
+        )
+        return dataclasses.replace(self, options=changed(self.options), embedded=embedded)
 
     def _cost(self, task: Task) -> costs.Cost:
         name, scale, weight = self.options.cost, self.options.cost_scale, self.options.miss_weight
@@ -69,20 +109,6 @@ class Recipe:
             )
         cost = costs.hamming_cost if name == "hamming" else costs.asymmetric_cost
         return cost(scale=scale, miss_weight=task.miss_weights(weight))
-
-    def _scorer(self, task: Task, structure: Structure) -> Scorer:
-        options, scale = self.options, self.kernel_scale
-        chosen: list[Any] = [options.kernel]
-        if options.kernel == "linear":
-            return linear_scorer()
-        if options.kernel == "rbf":
-            chosen = [kernels.rbf(options.bandwidth or 1.0, scale=scale)]
-        elif options.kernel == "polynomial":
-            degree, offset, groups = options.degree, options.offset, len(structure.layout.groups)
-            chosen = [kernels.polynomial(degree, offset=offset, scale=scale)]
-            if task.name == "labels":
-                chosen = [*transformed_kernels(degree, offset=offset, order=groups, scale=scale)]
-        return kernel_scorer(*chosen, budget=options.budget)
 
     def _learner(self, num_sites: int) -> Learner:
         name, C, rival = self.options.learner, self.options.C, self.options.rival
@@ -100,6 +126,22 @@ class Recipe:
             "svm_l2": lambda: working_set.svm_l2(C, capacity=capacity),
         }
         return builders[name]()
+
+
+def _scorer(options: Options, scale: float, task: Task, structure: Structure) -> Scorer:
+    chosen: list[Any] = [options.kernel]
+    if options.kernel == "linear":
+        return linear_scorer()
+    if options.kernel == "rbf":
+        chosen = [kernels.rbf(options.bandwidth or 1.0, scale=scale)]
+    elif options.kernel == "polynomial":
+        degree, offset, groups = options.degree, options.offset, len(structure.layout.groups)
+        chosen = [kernels.polynomial(degree, offset=offset, scale=scale)]
+        if task.name == "labels":
+            chosen = [*transformed_kernels(degree, offset=offset, order=groups, scale=scale)]
+    if options.landmarks:
+        return nystrom_scorer(chosen, options.landmarks)
+    return kernel_scorer(*chosen, budget=options.budget)
 
 
 def _weights_in_order(weights: dict[Any, float], task: Task) -> list[float]:

@@ -51,6 +51,7 @@ class LabelTask(Task):
     dtype: str = "int64"
 
     name: ClassVar[str] = "labels"
+    pools_words: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         check_count("labels", len(self.labels), MAX_LABELS)
@@ -114,6 +115,17 @@ class LabelTask(Task):
         rows = _as_table(features, inputs) if self.kind == "table" else _dicts(inputs)
         features, x = features.learn(rows)
         return features, _one_each(x)
+
+    @property
+    def vectors_per_site(self) -> int:
+        """One for each column of text."""
+        return len(getattr(self.features, "texts", ()))
+
+    def words(self, inputs: Any) -> list[list[str]]:
+        """Returns the words of each cell of text, row after row."""
+        if not isinstance(self.features, TableFeatures) or not self.features.texts:
+            raise ValueError("embeddings need a column of text, and these inputs have none")
+        return self.features.words(_as_table(self.features, inputs))
 
     def structure(self, options: Options, cost: Cost) -> LabelVector:
         """Returns label vectors with the products of labels that the kernel scores."""

@@ -13,6 +13,7 @@ import numpy as np
 
 from structjax.app.data.examples import Counts, Expected
 from structjax.app.data.sequences import checked_sequences
+from structjax.app.data.token_columns import Tokens
 from structjax.app.featurize.named import NamedFeatures
 from structjax.app.featurize.sequences import checked_inputs, placed_tokens, stacked, token_kind
 from structjax.app.featurize.template_choice import chosen_templates
@@ -23,6 +24,7 @@ from structjax.app.labels.tags import TagSet, distinct_tags, tag_set
 from structjax.app.options import Options, checked_names
 from structjax.app.tasks.limits import check_lengths
 from structjax.app.tasks.task import Inputs, Notice, Sites, Task, plain
+from structjax.core import shapes
 from structjax.core.costs import Cost
 from structjax.core.structures.chain import Chain, chain
 
@@ -50,6 +52,13 @@ class TokenInputs(Inputs):
         tokens = placed_tokens(inputs, lengths) if self.kind == "named" else [inputs]
         features, x = self.features.learn(*tokens)
         return features, Sites(x, lengths)
+
+    def words(self, inputs: Any) -> list[list[str]]:
+        """Returns each sequence's first column."""
+        if self.kind != "columns":
+            raise ValueError("embeddings need tokens that are words, or tuples that start with one")
+        tokens = Tokens.of(checked_tokens(inputs)[0], [0])
+        return shapes.cut(tokens.columns[0].cells(), tokens.lengths)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -24,12 +24,20 @@ class Sites(NamedTuple):
 
     x: HostMatrix  # A row for each site.
     lengths: np.ndarray  # How many sites each example has.
+    vectors: Any = None  # The embeddings of `Inputs.words`, if the model has any.
 
 
 class Inputs:
     """The half of a task that turns inputs into features."""
 
     features: Any  # The vocabulary, or the width of inputs that are matrices already.
+
+    pools_words: ClassVar[bool] = False  # Whether a sequence of `words` has one vector, their mean.
+
+    @property
+    def vectors_per_site(self) -> int:
+        """How many vectors `embedded` sets side by side."""
+        return 1
 
     @property
     def kind(self) -> str:
@@ -43,6 +51,14 @@ class Inputs:
     def learned(self, inputs: Any) -> tuple[Any, Sites]:
         """Returns the vocabulary with the inputs' new features after the old, and their sites."""
         raise NotImplementedError
+
+    def words(self, inputs: Any) -> list[list[str]]:
+        """Returns the sequences of words for an encoder."""
+        raise NotImplementedError
+
+    def embedded(self, vectors: np.ndarray, lengths: np.ndarray) -> Any:
+        """Returns a row for each site, given the vectors of `words` and `Sites.lengths`."""
+        return vectors.reshape(-1, self.vectors_per_site * vectors.shape[1])
 
     def feature_names(self, columns: Sequence[int]) -> list[str]:
         """Returns the names of some columns of `Sites.x`."""

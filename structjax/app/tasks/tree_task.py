@@ -18,6 +18,7 @@ from structjax.app.tasks.task import Notice, Sites, Task
 from structjax.core import shapes
 from structjax.core.costs import Cost
 from structjax.core.inference import span_sites
+from structjax.core.rows.joins import token_pairs
 from structjax.core.structures.tree import Tree, tree
 
 _UNLIKELY = 1e-4  # Less probable symbols are not listed.
@@ -50,6 +51,22 @@ class TreeTask(Task):
         """Returns the vocabulary with the inputs' new features, and their sites."""
         features = self.features.extended(inputs)
         return features, Sites(*features.transform(inputs))
+
+    @property
+    def vectors_per_site(self) -> int:
+        """Those of a span's first word and of its last."""
+        return 2
+
+    def words(self, inputs: Any) -> list[list[str]]:
+        """Returns the words of the sentences that are parsed."""
+        return [[word for word, _ in sentence] for sentence in _within_limit(inputs)]
+
+    def embedded(self, vectors: np.ndarray, lengths: np.ndarray) -> Any:
+        """Returns the vectors of each span's first and last word."""
+        words = np.array([*map(span_sites.num_words, lengths.tolist())], int)
+        start, end = span_sites.bounds(shapes.ranges(np.zeros_like(lengths), lengths))
+        offset = (words.cumsum() - words).repeat(lengths)
+        return token_pairs(vectors, offset + start, offset + end - 1)
 
     def with_labels(self, outputs: Any) -> "TreeTask":
         """Returns the task whose grammar has the rules of these trees too."""

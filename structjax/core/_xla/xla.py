@@ -10,7 +10,7 @@ from jax import lax
 from jax.custom_batching import custom_vmap
 from jaxtyping import Array, ArrayLike, DTypeLike
 
-_TINY_PRODUCT = 4095  # Up to this many terms, calling a library costs more than the product.
+TINY_PRODUCT = 4095  # Up to this many terms, calling a library costs more than the product.
 SHORT = 32  # XLA cuts a longer reduction into windows, and does not vectorise those.
 _HALVED = range(8, 25)  # At other sizes, `largest` loses time by halving.
 
@@ -25,7 +25,7 @@ def block_size(on_cpu: int) -> int:
 
 def matmul(a: Array | np.ndarray, b: Array | np.ndarray) -> Array:
     """Returns `a @ b` at full precision, which a GPU would otherwise not give float32."""
-    if a.size * b.shape[1] <= _TINY_PRODUCT:
+    if a.size * b.shape[1] <= TINY_PRODUCT:
         return sums(jnp.asarray(a)[:, :, None] * b)
     return jnp.matmul(a, b, precision=lax.Precision.HIGHEST)
 

@@ -41,7 +41,8 @@ class Gradient(Learner):
         if self.loss == "hinge":
             loss, difference = violation(visit, find_rival(visit, "max_loss"))
             return Step(difference * (loss > 0) * visit.weight, jnp.maximum(loss, 0))
-        structure: Any = visit.structure
+        if not hasattr(structure := visit.structure, "log_partition"):
+            raise TypeError(f"crf needs a log_partition, which {type(structure).__name__} lacks")
         total, expected = structure.expectations(visit.potentials)
         if visit.allowed is None:
             seen = structure.statistics(visit.gold)
@@ -58,7 +59,9 @@ class Gradient(Learner):
         """Hands the optimizer the gradient of the mean loss, with its share of the penalty."""
         decay: Any = 0 if self.C is None else 1 / (self.C * batch.examples)
         gradient = jax.tree.map(lambda d, w: decay * w - d / batch.size, batch.direction, weights)
-        return self.optimizer.update(gradient, state, weights)
+        value = batch.loss / batch.size + decay * optax.tree.norm(weights, squared=True) / 2
+        optimizer = optax.with_extra_args_support(self.optimizer)
+        return optimizer.update(gradient, state, weights, value=value)
 
     def descend(self, objective: Any, state: Any, weights: Any) -> tuple[Any, Any, Scalar, Scalar]:
         """Takes a step on all the data. Also returns the objective before it and after it."""
@@ -67,7 +70,10 @@ class Gradient(Learner):
             loss, squared_norm = objective(weights)
             return loss if self.C is None else loss + squared_norm / (2 * self.C)
 
-        value, gradient = optax.value_and_grad_from_state(penalised)(weights, state=state)
+        if optax.tree.get(state, "grad") is None:  # Its line search keeps no gradient.
+            value, gradient = jax.value_and_grad(penalised)(weights)
+        else:
+            value, gradient = optax.value_and_grad_from_state(penalised)(weights, state=state)
         search = {"value": value, "grad": gradient, "value_fn": penalised}
         updates, state = self.optimizer.update(gradient, state, weights, **search)
         return updates, state, value, optax.tree.get(state, "value")
@@ -137,11 +143,12 @@ _LBFGS = optax.lbfgs(memory_size=_REMEMBERED)  # One object, so that its code is
 
 
 def _gradient(loss: str, optimizer: Any, C: ArrayLike | None, batch_size: int | None) -> Gradient:
+    if isinstance(optimizer, optax.MultiSteps):
+        optimizer = optax.GradientTransformationExtraArgs(optimizer.init, optimizer.update)
     if not isinstance(optimizer, optax.GradientTransformation):
         raise TypeError(f"optimizer must be such as optax.adam(0.1), got {optimizer!r}")
     state = jax.eval_shape(optimizer.init, jax.ShapeDtypeStruct((1,), jnp.float32))
     searches = bool(optax.tree.get_all_with_path(state, "value"))
     C = None if C is None else checks.positive("C", C)
-    return Gradient(
-        C, loss, optimizer, batch_size and checks.whole("batch_size", batch_size), searches
-    )
+    batch_size = None if batch_size is None else checks.whole("batch_size", batch_size)
+    return Gradient(C, loss, optimizer, batch_size, searches)

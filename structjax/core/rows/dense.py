@@ -1,7 +1,7 @@
 """Holds dense rows of features, with the products that scorers need of them."""
 
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -70,7 +70,7 @@ class DenseRows:
 
     def add_outer(self, matrix: Matrices, change: Matrices) -> Matrices:
         """Returns `matrix + self.T @ change`."""
-        return jax.tree.map(lambda m, c: m + xla.matmul(self.values.T, c), matrix, change)
+        return jax.tree.map(self.transposed_times, change, matrix)
 
     def gram_times(self, change: Array, at: Array) -> Float[Array, "rows width"]:
         """Returns `self @ self.T @ change`."""
@@ -95,11 +95,9 @@ class DenseRows:
         """Returns the rows with each feature multiplied by its factor."""
         return DenseRows.of(self.values * factors)
 
-    def transposed_times(
-        self, change: Float[Array, "rows width"]
-    ) -> Float[Array, "features width"]:
-        """Returns `self.T @ change`."""
-        return xla.matmul(self.values.T, change)
+    def transposed_times(self, change: Array, start: Any = 0) -> Float[Array, "features width"]:
+        """Returns `start + self.T @ change`."""
+        return start + xla.matmul(self.values.T, change)
 
     def to_host(self, index: int | np.ndarray) -> np.ndarray:
         """Returns the rows at `index`, or that many of the first, as a NumPy array."""

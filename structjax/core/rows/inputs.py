@@ -13,8 +13,9 @@ from jaxtyping import Array, ArrayLike, Float, Int
 
 from structjax.core import checks, shapes
 from structjax.core._xla.promotion import lenient
-from structjax.core.pytrees import pytree, static, under
+from structjax.core.pytrees import named, pytree, static, under
 from structjax.core.rows.dense import DenseRows
+from structjax.core.rows.pairs import Pairs
 from structjax.core.rows.sparse import SparseRows
 from structjax.core.rows.views import ViewMatrices, Views
 
@@ -127,6 +128,8 @@ def matrix_rows(matrix: HostMatrix, *, rows: int = 0, blank: int = 0, row_size: 
         sizes = {"rows": rows, "blank": blank, "row_size": row_size}
         return Views({name: matrix_rows(part, **sizes) for name, part in matrix.parts.items()})
     rows = max(rows, matrix.shape[0] + blank)
+    if isinstance(matrix, Pairs):
+        return jax.device_put(matrix.padded(rows))
     if isinstance(matrix, np.ndarray):
         values = shapes.padded(matrix, rows)
         return DenseRows(*jax.device_put((values, np.einsum("ij,ij->i", values, values))))
@@ -139,6 +142,8 @@ def matrix_arrays(x: Any) -> dict[str, Any]:
         return {name: matrix_arrays(part) for name, part in x.parts.items()}
     if isinstance(x, np.ndarray):
         return {"values": x}
+    if isinstance(x, Pairs):
+        return named(x.padded(len(x)))
     return {"values": x.data, "features": np.int64(x.indices), "starts": np.int64(x.indptr)}
 
 
@@ -158,14 +163,20 @@ def stacked(matrices: Sequence[Any]) -> Any:
         return ViewMatrices(
             {name: stacked([m.parts[name] for m in matrices]) for name in first.parts}
         )
+    matrices = [_made(m) if isinstance(m, Pairs) else m for m in matrices]
     return (np.vstack if isinstance(first, np.ndarray) else scipy.sparse.vstack)(matrices)
+
+
+def _made(pairs: Pairs) -> Any:
+    rows = matrix_rows(pairs, rows=shapes.rounded(len(pairs)))
+    return jax.jit(Pairs.take)(rows, np.arange(len(rows))).to_host(len(pairs))
 
 
 def longest_row(x: Any) -> int:
     """Returns the most entries that a sparse row has, or 1."""
     if isinstance(x, ViewMatrices):
         return max(map(longest_row, x.parts.values()))
-    return 1 if isinstance(x, np.ndarray) else int(np.diff(x.indptr).max(initial=1))
+    return 1 if isinstance(x, np.ndarray | Pairs) else int(np.diff(x.indptr).max(initial=1))
 
 
 def _checked_views(parts: dict[str, Any], rows: list[int]) -> dict[str, Any]:
@@ -184,6 +195,8 @@ def checked_matrix(x: Any, *, raw: bool = False) -> HostMatrix:
     if isinstance(x := getattr(x, "parts", x), Mapping) and not scipy.sparse.issparse(x):
         parts = {name: checked_matrix(part, raw=raw) for name, part in x.items()}
         return ViewMatrices(_checked_views(parts, [part.shape[0] for part in parts.values()]))
+    if isinstance(x, Pairs):
+        return x
     if not checks.is_concrete(x):
         raise TypeError("x is checked on the host, so it cannot be an argument of jit or vmap")
     dtype = jnp.result_type(float)
@@ -249,6 +262,6 @@ def check_like(rows: Rows, known: Rows) -> None:
     for name in names[0]:
         check_like(rows.parts[name], known.parts[name])  # type: ignore[union-attr]
     check_width(rows.num_features, known.num_features)
-    if type(rows) is not type(known):
+    if type(getattr(rows, "like", rows)) is not type(getattr(known, "like", known)):
         kind = "sparse" if isinstance(known, SparseRows) else "dense"
         raise ValueError(f"x must be {kind}, as the model's support rows are")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -251,18 +252,15 @@ class SparseRows:
         features, values = self.entries()
         return self.of_padded(features.T, (values * factors[features]).T, self.num_features)
 
-    def transposed_times(
-        self, change: Float[Array, "rows width"]
-    ) -> Float[Array, "features width"]:
-        """Returns `self.T @ change`, for a change that touches most cells."""
+    def transposed_times(self, change: Array, start: Any = None) -> Float[Array, "features width"]:
+        """Returns `start + self.T @ change`, for a change that touches most cells."""
 
         def add_entries(number: Array, total: Array) -> Array:
             features, values = self.entries(number, 1)
             return total.at[features[0]].add(values.T * change)
 
-        return lax.fori_loop(
-            0, self.counts.max(), add_entries, jnp.zeros((self.num_features, change.shape[1]))
-        )
+        start = jnp.zeros((self.num_features, change.shape[1])) if start is None else start
+        return lax.fori_loop(0, self.counts.max(), add_entries, start)
 
     def to_host(self, index: int | np.ndarray) -> scipy.sparse.csr_array:
         """Returns the rows at `index`, or that many of the first, as a SciPy matrix."""

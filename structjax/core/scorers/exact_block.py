@@ -25,7 +25,7 @@ from structjax.core.scorers.expansion import GroupKernels, own_dots, response
 class ExactBlock:
     """A scorer of windows into one block, each of which it is given once."""
 
-    kernels: GroupKernels
+    kernels: GroupKernels  # Given `grams`, it may have groups only.
     first: Scalar  # The block's first site.
     current: Float[
         Array, "width sites"
@@ -56,7 +56,7 @@ class ExactBlock:
 
     def respond(self, x: Rows, change: Parts, at: Array) -> Float[Array, "sites width"]:
         """Returns `k(x, x) change`."""
-        if self.grams is None or len(x) == 1:
+        if self.grams is None or (len(x) == 1 and self.kernels.kernels):
             return response(self.kernels, x, change)
         (touched, count), places = changed_sites(change.sites), self._places(x)
 

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Scalar
 
-from structjax.core._xla import loops
+from structjax.core._xla import loops, xla
 from structjax.core._xla.promotion import lenient
 from structjax.core.dataset import BLOCK, Dataset
 from structjax.core.parts import Layout, Parts, Weights
@@ -16,6 +16,7 @@ from structjax.core.protocols import Scorer
 from structjax.core.pytrees import pytree
 from structjax.core.rows import gram
 from structjax.core.rows.inputs import HostMatrix, Rows, check_width
+from structjax.core.rows.pairs import Pairs
 from structjax.core.rows.sparse import SparseRows
 from structjax.core.rows.views import Views
 from structjax.core.scorers.summed import ViewScorer
@@ -66,6 +67,8 @@ class LinearScorer(Scorer):
     def on_host(self, x: HostMatrix) -> np.ndarray | None:
         """Returns `x W`, which takes less time than padding `x` for the device."""
         check_width(x.shape[1], len(self.weights.current))
+        if isinstance(x, Pairs):
+            return None
         with np.errstate(over="ignore", invalid="ignore"):  # The caller reports overflow.
             return x @ np.asarray(self.weights.current)
 
@@ -79,7 +82,9 @@ class LinearScorer(Scorer):
 
 
 def _times(x: Any, weights: Array, length: Scalar) -> Array:
-    chunk = 1 if len(x) <= BLOCK else 256  # A short example should not pay for its padding.
+    chunk = 256  # A short example should not pay for its padding.
+    if len(x) <= BLOCK:
+        chunk = 1 if isinstance(x, SparseRows) or weights.size <= xla.TINY_PRODUCT else 32
     return loops.map_rows(lambda at: x.take(at).matmul(weights), len(x), length, chunk=chunk)
 
 

@@ -41,6 +41,10 @@ class ViewScorer(Scorer):
         """Returns the same weights under other kernels."""
         return self._each(lambda name, part: part.with_kernels(dict(kernels).get(name, ())))
 
+    def suited_to(self, data: Dataset) -> Self:
+        """Suits every scorer to its view."""
+        return self._each(lambda name, part: part.suited_to(_data(data, name)))
+
     def init(self, layout: Layout, x: Any, capacity: int) -> Self:
         """Returns the zero function of each view."""
         return self._each(lambda name, part: part.init(layout, _view(x, name), capacity))
@@ -108,6 +112,10 @@ class ViewSweep(Sweep):
     def ready(self, data: Dataset, resumed: bool = False) -> "ViewSweep":
         """Readies every sweep."""
         return ViewSweep({n: own.ready(_data(data, n), resumed) for n, own in self.scores.items()})
+
+    def bare(self) -> "ViewSweep":
+        """Returns every sweep bare."""
+        return ViewSweep({name: own.bare() for name, own in self.scores.items()})
 
     def enter(self, data: Dataset, block: Block) -> tuple["ViewSweep", ViewScorer]:
         """Enters the block in every sweep."""

@@ -116,3 +116,16 @@ def test_what_a_stream_cannot_do_is_refused():
         trainer.update(trainer.init(X[0]), (X[0], Y[0]))
     with pytest.raises(ValueError, match="number of examples"):
         sj.trainer(INDEPENDENT, sj.linear_scorer(), sj.crf(optax.sgd(1.0), C=1.0)).init(X[0])
+
+
+@pytest.mark.parametrize(
+    "learner",
+    [
+        sj.crf(optax.sgd(1.0), batch_size=128),
+        sj.crf(optax.MultiSteps(optax.polyak_sgd(), 2)),
+        sj.crf(optax.lbfgs(linesearch=optax.scale_by_backtracking_linesearch(10)), C=1.0),
+    ],
+)
+def test_large_batches_and_optimizers_that_need_the_loss_learn(learner):
+    trainer = sj.trainer(INDEPENDENT, sj.linear_scorer(), learner)
+    assert (sj.predict(trainer, sj.fit(trainer, X, Y, epochs=5), X) == Y).mean() > 0.8

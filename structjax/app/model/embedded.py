@@ -1,0 +1,80 @@
+"""Chooses how a model sees its embeddings: their scaling, their weight and their kernel."""
+
+import dataclasses
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from structjax.app.embeddings.encoder import Encoder
+from structjax.app.options import Options
+from structjax.app.tasks.task import Sites, Task
+
+_SAMPLE = 20_000  # Vectors from which scales are estimated.
+_LEAST_SPREAD = 0.1  # Of the usual column's. A column that hardly varied must not be blown up.
+_BANDWIDTH = 1.2  # As a share of the rows' spread.
+
+
+@dataclasses.dataclass(frozen=True)
+class Embedded:
+    """The view of a model's input that holds `(vectors - means) * scales`.
+
+    Attributes:
+        encoder: Gives the vectors.
+        means: Of the training vectors.
+        scales: Give each column a like variance, and a site's row the length that `kernel` needs.
+        options: The model's, with this view's kernel and its settings.
+        kernel_scale: Multiplies the kernel.
+    """
+
+    encoder: Encoder
+    means: np.ndarray
+    scales: np.ndarray
+    options: Options
+    kernel_scale: float
+
+    @staticmethod
+    def of(
+        task: Task, sites: Sites, encoder: Encoder, options: Options, weight: float
+    ) -> "Embedded":
+        """Returns the view of these training sites whose kernel has the mean diagonal `weight`."""
+        sample = sites.vectors[:: 1 + len(sites.vectors) // _SAMPLE].astype(float)
+        spreads = sample.std(axis=0)
+        scales = 1 / spreads.clip(_LEAST_SPREAD * spreads.mean() or 1)
+        size = float(np.square(spreads * scales).sum()) * task.vectors_per_site or 1.0
+        is_linear = options.kernel == "linear"
+        scales *= ((weight if is_linear else 1) / size) ** 0.5
+        if options.kernel == "polynomial":
+            weight /= (1 + options.offset) ** options.degree
+        if options.kernel == "rbf":
+            options = dataclasses.replace(
+                options, bandwidth=options.bandwidth or _BANDWIDTH / 2**0.5
+            )
+        return Embedded(encoder, sample.mean(axis=0), scales, options, weight)
+
+    def width(self, task: Task) -> int:
+        """Returns the number of columns in `matrix`."""
+        return task.embedded(np.zeros((0, len(self.means))), np.zeros(0, int)).shape[1]
+
+    def matrix(self, task: Task, sites: Sites) -> Any:
+        """Returns the rows that the scorer sees."""
+        vectors, dtype = sites.vectors, jnp.result_type(float)
+        if not len(vectors):
+            vectors = np.zeros((0, len(self.means)))
+        if vectors.shape[1] != len(self.means):
+            raise ValueError(
+                f"embeddings gave {vectors.shape[1]} numbers for a word, and the model has "
+                f"{len(self.means)}"
+            )
+        scaled = np.subtract(vectors, self.means, dtype=dtype)
+        scaled *= self.scales.astype(dtype)
+        return task.embedded(scaled, sites.lengths)
+
+
+def with_vectors(
+    task: Task, sites: Sites, inputs: Any, encoder: Encoder | None, progress: bool | None
+) -> Sites:
+    """Returns the sites of some inputs with the encoder's vectors, if there is an encoder."""
+    if encoder is None:
+        return sites
+    return sites._replace(vectors=encoder(task.words(inputs), progress, pooled=task.pools_words))

@@ -1,0 +1,200 @@
+"""Approximates any kernel by features of fixed size, so that training takes linear time."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Scalar
+
+from structjax.core import checks
+from structjax.core._xla import loops, xla
+from structjax.core.dataset import Dataset
+from structjax.core.kernels import RBF, Kernel, PowerSeries, as_kernel
+from structjax.core.parts import Layout, Parts, Weights
+from structjax.core.protocols import Scorer
+from structjax.core.pytrees import pytree, static
+from structjax.core.rows import inputs
+from structjax.core.rows.dense import DenseRows
+from structjax.core.rows.inputs import HostMatrix, Rows
+from structjax.core.rows.views import dots_between
+from structjax.core.scorers.expansion import Expansion, GroupKernels, own_dots, split_groups
+from structjax.core.scorers.feature_sweep import FeatureSweep
+from structjax.core.scorers.kernel import KernelScorer
+
+MAX_LANDMARKS = 2**14
+
+_RIDGE = 8  # In units of the rounding error of the largest eigenvalue.
+_ROUNDS, _ROWS_PER_MEAN = 3, 16  # Of k-means.
+
+
+@pytree
+class NystromScorer(Scorer):
+    """Weights on the features `k(x, landmarks) whitening`. See `nystrom_scorer`."""
+
+    kernels: tuple[Kernel, ...] = ()
+    size: int = static(default=0)
+    landmarks: Any = None  # Rows, or None until they are chosen.
+    groups: tuple[int, ...] = static(default=())
+    whitening: Any = None  # [size, size] for each kernel, after `init`.
+    weights: Weights = None  # type: ignore[assignment]  # [size, width]
+
+    @property
+    def width(self) -> int:
+        """The number of columns in a row of potentials."""
+        return sum(self.groups)
+
+    def suited_to(self, data: Dataset) -> Self:
+        """Returns the scorer with landmarks from the data, unless it has some."""
+        if self.landmarks is not None:
+            return self
+        x, sites = data.inputs, data.starts[-1]
+        chosen: Any = x.take(_spread(self.size, sites))
+        if not isinstance(chosen, DenseRows):  # Taken rows would keep all the data's entries.
+            chosen = chosen.blank(self.size).write(jnp.arange(self.size), chosen)
+        elif all(isinstance(kernel, PowerSeries | RBF) for kernel in self.kernels):
+            sample = x.take(_spread(min(_ROWS_PER_MEAN * self.size, len(x)), sites))
+            chosen = jax.lax.fori_loop(0, _ROUNDS, lambda _, z: _means(z, sample), chosen)
+        return dataclasses.replace(self, landmarks=chosen)
+
+    def init(self, layout: Layout, x: Rows, capacity: int) -> Self:
+        """Returns weights of zero, and whitens the landmarks' kernel."""
+        if (z := self.landmarks) is None:
+            raise ValueError(
+                "only fit and train can choose landmarks: to call init, give nystrom_scorer rows"
+            )
+        inputs.check_like(x, z)
+        grouped = GroupKernels.of(self.kernels, layout.groups)
+        whitening = list(map(_inverse_root, grouped.grams(z, z, own_dots(z))))
+        weights = Weights.zeros(self.size, layout.width)
+        return dataclasses.replace(
+            self, groups=grouped.groups, whitening=whitening, weights=weights
+        )
+
+    def features(self, x: Rows) -> list[Float[Array, "sites size"]]:
+        """Returns the features of rows, under each kernel."""
+        return list(map(xla.matmul, self._values(x), self.whitening))
+
+    def potentials(self, x: Rows, length: Scalar) -> Float[Array, "sites width"]:
+        """Returns `features(x) W`, as a kernel expansion on the landmarks."""
+        inputs.check_like(x, self.landmarks)
+        return self._expanded(self.weights.current, x, length)
+
+    def respond(self, x: Rows, change: Parts, at: Array) -> Float[Array, "sites width"]:
+        """Returns `features(x) features(x)^T change`."""
+        return self._expanded(self._pulled(self._values(x), change.sites), x, change.length)
+
+    def add(self, x: Rows, step: Weights, slot: Scalar | None) -> tuple[Self, int]:
+        """Adds `features(x)^T step` to the weights, which always have room."""
+        values = self._values(x)
+        weights = jax.tree.map(lambda w, s: w + self._pulled(values, s), self.weights, step)
+        return dataclasses.replace(self, weights=weights), 0
+
+    def prepare(self, data: Dataset, *, reuse: bool) -> Dataset:
+        """Checks the inputs."""
+        for kernel in self.kernels:
+            kernel.check(data.inputs)
+        return data
+
+    def open(self, data: Dataset) -> FeatureSweep:
+        """Returns the form that computes every site's features once."""
+        inputs.check_like(data.inputs, self.landmarks)
+        return FeatureSweep(self)
+
+    def with_kernels(self, kernels: Any) -> Self:
+        """Returns the same weights on the landmarks, under other kernels."""
+        return dataclasses.replace(self, kernels=kernels)
+
+    def exported(self) -> tuple[Weights, HostMatrix]:
+        """Returns the weights and the rows of the kernel model that equals this one."""
+        return jax.tree.map(self._dual, self.weights), self.landmarks.to_host(self.size)
+
+    def imported(self, layout: Layout, weights: Weights, rows: HostMatrix) -> KernelScorer:
+        """Returns that kernel model, with as many rows as its budget."""
+        return KernelScorer(self.kernels, budget=self.size).imported(layout, weights, rows)
+
+    def _values(self, x: Rows) -> list[Float[Array, "sites size"]]:
+        dots = dots_between(self.landmarks, x).T
+        return [kernel.gram(x, self.landmarks, dots) for kernel in self.kernels]
+
+    def _pulled(self, values: list[Array], change: Array) -> Float[Array, "size width"]:
+        """Returns `features^T change`, in the order that multiplies no two large matrices."""
+        each = zip(split_groups(change, self.groups), values, self.whitening, strict=True)
+        return jnp.vstack([xla.matmul(xla.matmul(c, k), root) for c, k, root in each]).T
+
+    def _dual(self, weights: Array) -> Float[Array, "size width"]:
+        each = zip(self.whitening, split_groups(weights, self.groups), strict=True)
+        return jnp.hstack([xla.matmul(root, own.T) for root, own in each])
+
+    def _expanded(self, weights: Array, x: Rows, length: Scalar) -> Array:
+        kernels, rows = GroupKernels(self.kernels, self.groups), jnp.arange(self.size)
+        expansion = Expansion(kernels, self.landmarks, rows, self._dual(weights), 0, len(rows))  # type: ignore[arg-type]
+        return expansion(x, length)
+
+
+def _inverse_root(gram: Array) -> Array:
+    """Returns `R` with `R R^T = (K + ridge)^-1`. Duplicate landmarks make `K` singular."""
+    limits, identity = jnp.finfo(gram.dtype), jnp.eye(len(gram))
+    ridge = _RIDGE * limits.eps * abs(gram).sum(axis=1).max() + limits.tiny**0.5
+    lower = jnp.linalg.cholesky(gram + ridge * identity)
+    return jax.scipy.linalg.solve_triangular(lower, identity, lower=True).T
+
+
+def _spread(count: int, sites: Scalar) -> Array:
+    """Returns a site from each of `count` equal stretches, at places that follow no period."""
+    within = np.random.default_rng(0).random(count) * (sites > count)
+    return jnp.minimum(((np.arange(count) + within) / count * sites).astype(int), sites - 1)
+
+
+def _means(centres: Any, x: Any) -> DenseRows:
+    """Takes one round of k-means. A centre counts among its own rows, so that it has some."""
+
+    def nearest(at: Array) -> Array:
+        dots = x.take(at).matmul(centres.values.T)
+        return (centres.squared_norms - 2 * dots).argmin(axis=1, keepdims=True)
+
+    owners = loops.map_rows(nearest, len(x), len(x), chunk=x.tile)[:, 0]
+    counts = 1 + jnp.bincount(owners, length=len(centres))
+    return DenseRows.of(centres.values.at[owners].add(x.values) / counts[:, None])
+
+
+def nystrom_scorer(kernel: Any, landmarks: Any = 1024) -> NystromScorer:
+    r"""Returns the linear scorer of Nyström features, which stand in for a kernel.
+
+    .. math:: \mathrm{potentials}(x) = k(x, Z) \, K(Z, Z)^{-1/2} \, W
+
+    It learns the best model whose support rows are the landmarks `Z`. So the model has a fixed
+    size, and training takes time and memory in proportion to the data, with any learner. `fit` and
+    `train` keep the features of all sites, at 4 bytes for each site and landmark.
+
+    Args:
+        kernel: As in `kernel_scorer`, or a list with one for each of the structure's groups.
+        landmarks: `[landmarks, features]`, in any form that inputs have. Given a number, `fit` and
+            `train` take so many training rows. Dense ones then move to the centres of clusters, if
+            the kernel is `rbf` or `polynomial`.
+
+    Examples:
+        >>> import structjax as sj
+        >>> x, y = [[0.0], [1.0], [2.0]], [[0, 1], [1, 1], [1, 0]]
+        >>> trainer = sj.trainer(sj.label_vector(2), nystrom_scorer(sj.rbf(), 3), sj.svm_l2(10.0))
+        >>> sj.predict(trainer, sj.fit(trainer, x, y), x).tolist()
+        [[0, 1], [1, 1], [1, 0]]
+
+    References:
+        Williams and Seeger (2001), Using the Nyström Method to Speed Up Kernel Machines. For the
+        clusters, Zhang, Tsang and Kwok (2008), Improved Nyström Low-Rank Approximation and Error
+        Analysis.
+    """
+    is_list = isinstance(kernel, Sequence) and not callable(kernel)
+    kernels, rows = tuple(map(as_kernel, kernel if is_list else [kernel])), None
+    if np.isscalar(landmarks):
+        size = checks.whole("landmarks", landmarks)
+    elif checks.is_concrete(landmarks):
+        size = len(rows := inputs.matrix_rows(inputs.checked_matrix(landmarks)))
+    else:
+        size = len(rows := inputs.example_rows(landmarks, one_site=False))
+    if not 0 < size <= MAX_LANDMARKS:
+        raise ValueError(f"there are {size:,} landmarks, and must be 1 to {MAX_LANDMARKS:,}")
+    return NystromScorer(kernels, size, rows)
