@@ -16,7 +16,7 @@ from absl import app
 from absl.flags import argparse_flags
 
 from structjax.app.cli import cache, processes
-from structjax.app.options import Options
+from structjax.app.options import TASKS, Options
 
 _COMMANDS = {
     "demo": "train a kernel and a linear model on bundled data",
@@ -79,7 +79,7 @@ def parse(words: list[str]) -> argparse.Namespace:
         flag("--format", help="by default worked out from the file")
         flag("--encoding", help="by default worked out from the file")
         flag("--text_key", help="the key under which JSON records hold their text")
-        flag("--task", choices=("labels", "sequence", "tree"), help="by default that of the format")
+        flag("--task", choices=TASKS, help="by default that of the format")
     for command in (train, predict, evaluate, inspect):
         command.add_argument("--model", required=True, metavar="FILE", help="the model file")
     train.add_argument(

@@ -30,8 +30,6 @@ _DROPOUT = 0.3
 _CORRELATED = 0.2  # From this on, a table's text tells its labels.
 _WORK = 3.6e9  # Weights looked up in a linear run, where that makes from 10 to 30 passes.
 _MANY_SITES, _BUDGET = 100_000, 2000  # Past the first, the default kernel gets the second.
-# The mean of a normalised kernel's diagonal, which weighs the inputs against the shared parts.
-_DIAGONALS = {"labels": 1.0, "sequence": 4.0, "tree": 16.0}
 _EMBEDDINGS_WEIGHT = 4.0  # Their diagonal, as a multiple of the other features'.
 _BIAS, _BANDWIDTH = 0.5, 1.2  # As shares of a row's length, and of the rows' spread.
 
@@ -55,7 +53,7 @@ def adapted(task: Task, sites: Sites, old: Recipe) -> tuple[Recipe, Change | Non
     """Returns the recipe that suits a later batch too, and how that changes the scaled rows."""
     extended, change = old.scaling.extended(sites.x), None
     if old.options.normalize and task.kind != "columns":
-        diagonal = _DIAGONALS[task.name] if old.options.kernel == "linear" else 1
+        diagonal = task.diagonal if old.options.kernel == "linear" else 1
         measured, length = _measured(task, sites.x), diagonal / (2 * old.window + 1)
         extended, change = rescaling.adapted(extended, sites.x, measured, length)
     return dataclasses.replace(old, scaling=extended), change
@@ -80,7 +78,7 @@ def _with_embeddings(
     if own.landmarks is None and own.budget is None and own.kernel != "linear":
         own = dataclasses.replace(own, landmarks=min(1024, sites.x.shape[0]))
     own = dataclasses.replace(own, embeddings=None, checkpoint=None, devices=1)
-    weight = _EMBEDDINGS_WEIGHT * _DIAGONALS[task.name]
+    weight = _EMBEDDINGS_WEIGHT * task.diagonal
     return dataclasses.replace(found, embedded=Embedded.of(task, sites, encoder, own, weight))
 
 
@@ -108,7 +106,7 @@ def _by_rule(
         normalize = not callable(kernel) and (kernel != "rbf" or options.bandwidth is None)
     window = 0 if task.kind == "columns" or is_table else options.window or 0
 
-    diagonal = _DIAGONALS[task.name]
+    diagonal = task.diagonal
     sample = x[:: 1 + x.shape[0] // _SAMPLE]
     scaled = plain
     if normalize and task.kind != "columns":
@@ -223,7 +221,7 @@ def _C(task: Task, outputs: Any, kernel: object, learner: str) -> float:
     if learner == "crf":
         return _CRF_C[task.name == "labels"]
     if task.name != "labels":
-        return 2.0 if task.name == "tree" or kernel != "linear" else 0.6
+        return task.linear_C if kernel == "linear" else 2.0
     if kernel == "linear" or learner in SVMS:
         return 1.0
     # A step moves all labels and pairs that are on. Where they are many, it must be shorter.

@@ -78,6 +78,8 @@ class SequenceTask(TokenInputs, Task):
     classes: tuple[Hashable, ...] | None = None
 
     name: ClassVar[str] = "sequence"
+    diagonal: ClassVar[float] = 4.0
+    linear_C: ClassVar[float] = 0.6
 
     @functools.cached_property
     def labels(self) -> Sequence[Hashable]:

@@ -71,6 +71,9 @@ class Task(Inputs):
     """The vocabularies of a model's inputs and outputs. A subclass is a frozen dataclass."""
 
     name: ClassVar[str]
+    # The mean of a normalised kernel's diagonal, which weighs the inputs against the shared parts.
+    diagonal: ClassVar[float] = 1.0
+    linear_C: ClassVar[float] = 2.0  # The default C of a linear model whose diagonal is 1.
     labels: Any  # What it predicts, as users write it.
 
     @property
@@ -158,7 +161,7 @@ class Task(Inputs):
 
 def main_score(scores: Mapping[str, float]) -> tuple[str, float]:
     """Returns the name and value of the score that picks the best epoch."""
-    names = ("micro_f1", "span_f1", "token_accuracy", "bracket_f1")
+    names = ("micro_f1", "span_f1", "token_accuracy", "bracket_f1", "las")
     return next((name, scores[name]) for name in names if name in scores)
 
 

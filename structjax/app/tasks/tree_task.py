@@ -32,6 +32,7 @@ class TreeTask(Task):
     features: SpanFeatures
 
     name: ClassVar[str] = "tree"
+    diagonal: ClassVar[float] = 16.0
     kind: ClassVar[str] = "columns"
 
     @property
