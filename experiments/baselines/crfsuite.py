@@ -35,6 +35,7 @@ class Crfsuite:
             self.train_seconds = time.perf_counter() - began  # Without handing the features over.
             self._model = path.read_bytes()
         self.epoch_seconds = [iteration["time"] for iteration in trainer.logparser.iterations]
+        self.losses = [iteration["loss"] for iteration in trainer.logparser.iterations]
 
     def predict(self, x: scipy.sparse.csr_array, lengths: np.ndarray) -> np.ndarray:
         """Returns the tags of all sequences, joined."""

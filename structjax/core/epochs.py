@@ -138,6 +138,10 @@ def objective(trainer: Trainer, state: State, data: Dataset) -> Objective:
         >>> state, _ = trainer.update(trainer.init(x[0], slots=1), (x[0], y[0], 0))
         >>> float(objective(trainer, state, trainer.pack(x, y)).primal)
         0.125
+
+    References:
+        Tsochantaridis, Joachims, Hofmann and Altun (2005), Large Margin Methods for Structured and
+        Interdependent Output Variables.
     """
     if state.memories is None or len(state.memories) != len(data):
         raise ValueError(f"state must be an SVM's, with a slot for each of {len(data)} examples")
@@ -172,6 +176,9 @@ def train(
         >>> states, info = grid(jnp.array([0.1, 1.0, 10.0]))
         >>> info.loss.shape
         (3, 5)
+
+    References:
+        Morita, Takamura and Okumura (2009), Algorithm 1.
     """
     if not isinstance(data, Dataset):
         raise TypeError(f"data must come from trainer.pack(x, y), got {type(data).__name__}")

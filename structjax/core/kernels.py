@@ -218,6 +218,9 @@ def polynomial(degree: int = 2, *, offset: ArrayLike = 1.0, scale: ArrayLike = 1
     Examples:
         >>> float(polynomial(2, offset=3.0)([1.0, 2.0], [1.0, 0.0]))
         16.0
+
+    References:
+        Boser, Guyon and Vapnik (1992), A Training Algorithm for Optimal Margin Classifiers.
     """
     degree = checks.whole("degree", degree)
     offset, scale = checks.positive("offset", offset, or_zero=True), checks.positive("scale", scale)

@@ -103,6 +103,11 @@ class Weights:
 
     A change made after `age` examples is missing from the first `age` iterates, so the mean of
     `seen` iterates is `current - sum(age * change) / seen`.
+
+    Examples:
+        >>> late = Weights.step(jnp.array([4.0]), age=3)  # Only the fourth iterate has it.
+        >>> late.averaged(4).current.tolist()
+        [1.0]
     """
 
     current: Float[Array, "*shape"]

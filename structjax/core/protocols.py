@@ -214,6 +214,14 @@ class Visit(NamedTuple):
             differences of statistics `d` and `e`.
         allowed: The mask of partial gold, if there is one. Then `gold` is the best output that it
             allows, and the structure charges nothing for its parts.
+
+    Examples:
+        >>> import structjax as sj
+        >>> labels = sj.label_vector(1)
+        >>> nothing = labels.statistics(jnp.array([0]))
+        >>> visit = Visit(labels, nothing, jnp.array([1]), 1.0, None, lambda change, at: change)
+        >>> float(sj.pa().step(visit).loss)
+        1.0
     """
 
     structure: Structure
@@ -226,20 +234,44 @@ class Visit(NamedTuple):
 
 
 class Step(NamedTuple):
-    """A learner's answer to a `Visit`."""
+    """A learner's answer to a `Visit`.
 
-    change: Parts  # The statistics to add to the model.
+    Attributes:
+        change: The statistics to add to the model.
+        loss: That of the example, before the change.
+        memory: What to keep of the example until its next visit.
+
+    Examples:
+        >>> import structjax as sj
+        >>> gold, rival = (sj.label_vector(1).statistics(jnp.array([y])) for y in (1, 0))
+        >>> Step((gold - rival) * 0.5, loss=1.0).change.sites.tolist()
+        [[0.5]]
+    """
+
+    change: Parts
     loss: Scalar
     memory: Memory | None = None
 
 
 class Batch(NamedTuple):
-    """The steps of some examples, added up for a learner's `transform`."""
+    """The steps of some examples, added up for a learner's `transform`.
 
-    direction: list[Array]  # Their changes, in the shapes of the model's weights.
+    Attributes:
+        direction: The sum of their changes, in the shapes of the model's weights.
+        loss: The sum of their losses.
+        size: How many they are.
+        examples: How many the whole data set has, or 0 if that is not known.
+
+    Examples:
+        >>> batch = Batch([jnp.array([3.0])], loss=2.0, size=2, examples=100)
+        >>> [(change / batch.size).tolist() for change in batch.direction]
+        [[1.5]]
+    """
+
+    direction: list[Array]
     loss: Scalar
-    size: Scalar  # How many they are.
-    examples: Scalar  # How many the whole data set has, or 0 if that is not known.
+    size: Scalar
+    examples: Scalar
 
 
 class Terms(NamedTuple):

@@ -26,6 +26,13 @@ class Info(NamedTuple):
         loss: The loss before the update. It is not finite if the scores overflow.
         updates: 1 if the model changed, and otherwise 0.
         dropped: The rows that found no room, or 1 for an example that was refused.
+
+    Examples:
+        >>> import structjax as sj
+        >>> trainer = sj.trainer(sj.label_vector(1), sj.linear_scorer(), sj.pa())
+        >>> _, info = trainer.update(trainer.init([0.0]), (jnp.array([2.0]), jnp.array([1])))
+        >>> float(info.loss), int(info.updates)
+        (1.0, 1)
     """
 
     loss: Float[Array, ""]
@@ -43,6 +50,13 @@ class Objective(NamedTuple):
         gap: `(primal - dual) / primal`.
         squared_norm: `|w|^2`.
         exact: False under local search, which may find too low a primal and gap.
+
+    Examples:
+        >>> import structjax as sj
+        >>> trainer = sj.trainer(sj.label_vector(1), sj.linear_scorer(), sj.svm_l1())
+        >>> objective = sj.fit(trainer, [[2.0]], [[1]]).objective
+        >>> float(objective.primal), float(objective.gap)
+        (0.125, 0.0)
     """
 
     primal: Float[Array, ""]
@@ -69,6 +83,13 @@ class State:
         memories: What the learner keeps of each example, such as an SVM's working sets.
         objective: An SVM's, as `fit` or `train` last measured it.
         learner: The learner's own state, such as an optimizer's, if it has one.
+
+    Examples:
+        >>> import structjax as sj
+        >>> trainer = sj.trainer(sj.label_vector(1), sj.linear_scorer(), sj.pa())
+        >>> state, _ = trainer.update(trainer.init([0.0]), (jnp.array([2.0]), jnp.array([1])))
+        >>> int(state.seen), state.scores.weights.current.tolist()
+        (1, [[0.5]])
     """
 
     scores: Any

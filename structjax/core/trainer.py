@@ -32,6 +32,13 @@ class Example(NamedTuple):
         slot: A number from 0 that names this example whenever it comes again. Its updates then add
             into its own support rows, and an SVM keeps its working set. Without a slot, it counts
             as a new example each time.
+
+    Examples:
+        >>> import structjax as sj
+        >>> trainer = sj.trainer(sj.label_vector(1), sj.linear_scorer(), sj.svm_l1())
+        >>> example = Example(jnp.array([2.0]), jnp.array([1]), slot=0)
+        >>> int(trainer.update(trainer.init(example.x, slots=1), example)[0].seen)
+        1
     """
 
     x: Input
@@ -51,7 +58,16 @@ class Checked(NamedTuple):
 
 @pytree
 class Trainer:
-    """A structure, a scorer and a learner, as one pytree. `trainer` builds it."""
+    """A structure, a scorer and a learner, as one pytree. `trainer` builds it.
+
+    Examples:
+        >>> import structjax as sj
+        >>> trainer = sj.trainer(sj.label_vector(1), sj.linear_scorer(), sj.pa())
+        >>> x, y = jnp.array([2.0]), jnp.array([1])
+        >>> state, _ = trainer.update(trainer.init(x), (x, y))
+        >>> trainer.predict(state, x).tolist()
+        [1]
+    """
 
     structure: Structure
     scorer: Scorer

@@ -30,7 +30,15 @@ _PROBED_SHARE, _PROBED_BLOCKS = 0.2, 64
 
 
 class NotSeparableError(ValueError):
-    """A hard margin was asked of data that do not allow one."""
+    """A hard margin was asked of data that do not allow one.
+
+    Examples:
+        >>> import structjax as sj
+        >>> trainer = sj.trainer(sj.label_vector(1), sj.linear_scorer(), sj.svm_hard())
+        >>> sj.fit(trainer, [[1.0], [1.0]], [[0], [1]])  # doctest: +IGNORE_EXCEPTION_DETAIL
+        Traceback (most recent call last):
+        NotSeparableError: no model met every margin
+    """
 
 
 @dataclasses.dataclass

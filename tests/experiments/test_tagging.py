@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import structjax as sj
+from experiments import crf
 from experiments.baselines.crfsuite import Crfsuite
 from experiments.baselines.hmm import HiddenMarkovModel
 from experiments.corpora import conll, letters, treebank
@@ -69,6 +70,14 @@ def test_crfsuite_gets_the_same_features():
     x, lengths = features.transform(TRAIN.sentences)
     model = Crfsuite(x, tags.encode(TRAIN.tags), lengths, "lbfgs", {"c2": 0.001})
     np.testing.assert_array_equal(model.predict(x, lengths), tags.encode(TRAIN.tags))
+
+
+def test_the_crf_reaches_the_optimum_of_crfsuite():
+    x, lengths = sj.text_features(TRAIN.sentences, ["suffix2[0]"]).transform(TRAIN.sentences)
+    y, objectives = sj.tag_set(TRAIN.tags).encode(TRAIN.tags), []
+    trainer = sj.trainer(sj.chain(4), sj.linear_scorer(), sj.crf(C=2.0))
+    sj.fit(trainer, x, y, lengths, on_epoch=lambda *args: objectives.append(args[2].loss))
+    assert objectives[-1] == pytest.approx(crf.crfsuite(x, y, lengths, 2.0).losses[-1], 1e-3)
 
 
 def test_the_real_corpora_have_their_known_counts(corpora):

@@ -82,9 +82,9 @@ def commands(directory: pathlib.Path) -> Iterator[Comparison]:
 
 def _span_f1(gold: pathlib.Path, output: pathlib.Path, *words: Any) -> float:
     command(*words, output=output)
-    return (
-        100 * sj.sequence_scores(*(read_columns(p, keep=1).tags for p in (gold, output)))["span_f1"]
-    )
+    sentences = output.read_text("utf-8").strip().split("\n\n")  # Our reader skips predictions.
+    predicted = [[line.split()[-1] for line in lines.split("\n")] for lines in sentences]
+    return 100 * sj.sequence_scores(read_columns(gold, keep=1).tags, predicted)["span_f1"]
 
 
 def _sentences(data: pathlib.Path, model: pathlib.Path, is_peer: bool) -> Found:

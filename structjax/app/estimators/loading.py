@@ -54,6 +54,13 @@ def load_old_pickle(path: archive.Path) -> Any:
 
     Args:
         path: The file.
+
+    Examples:
+        >>> import tempfile
+        >>> with tempfile.NamedTemporaryFile() as file:
+        ...     _ = joblib.dump(SequenceTagger(epochs=3), file.name)
+        ...     load_old_pickle(file.name)
+        SequenceTagger(epochs=3)
     """
     classes = model_file.CLASSES | {kind.__name__: kind for kind in _ESTIMATORS.values()}
     stand_in: Any = types.ModuleType("structjax.old")

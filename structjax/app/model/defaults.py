@@ -29,7 +29,10 @@ _CRF_C, _CRF_STEPS = {False: 200.0, True: 10.0}, 100  # C is by whether the task
 _DROPOUT = 0.3
 _CORRELATED = 0.2  # From this on, a table's text tells its labels.
 _WORK = 3.6e9  # Weights looked up in a linear run, where that makes from 10 to 30 passes.
-_MANY_SITES, _BUDGET = 100_000, 2000  # Past the first, the default kernel gets the second.
+# Past so many sites, the exact kernel is slow, and so many landmarks stand in for it.
+_MANY_SITES, _LANDMARKS = 100_000, 2048
+_MANY_WIDE_SITES, _WIDE_LANDMARKS = 10_000, 1024  # For embeddings, and for the CRF's dense steps.
+_FEWEST_LANDMARKS, _MOST_FEATURE_CELLS, _BUDGET = 512, 2**29, 2000
 _EMBEDDINGS_WEIGHT = 4.0  # Their diagonal, as a multiple of the other features'.
 _BIAS, _BANDWIDTH = 0.5, 1.2  # As shares of a row's length, and of the rows' spread.
 
@@ -43,7 +46,7 @@ def recipe(
     if resumes_without_fences(options):
         return _by_rule(task, sites, outputs, options, fenced=False)
     found = _by_rule(task, sites, outputs, options)
-    is_unsure = options.kernel == "auto" and options.bandwidth is None and options.budget is None
+    is_unsure = options.kernel == "auto" and not _asks_for_kernel(options)
     if is_unsure and found.options.kernel == "rbf" and _linear_wins(task, sites, outputs, found):
         return _by_rule(task, sites, outputs, dataclasses.replace(options, kernel="linear"))
     return found
@@ -75,8 +78,8 @@ def _with_embeddings(
     own = dataclasses.replace(found.options, **{name: getattr(options, name) for name in OF_KERNEL})
     if own.kernel == "auto":
         own = dataclasses.replace(own, kernel="rbf")
-    if own.landmarks is None and own.budget is None and own.kernel != "linear":
-        own = dataclasses.replace(own, landmarks=min(1024, sites.x.shape[0]))
+    if own.kernel != "linear":
+        own = _bounded(own, sites.x.shape[0], is_wide=True)
     own = dataclasses.replace(own, embeddings=None, checkpoint=None, devices=1)
     weight = _EMBEDDINGS_WEIGHT * task.diagonal
     return dataclasses.replace(found, embedded=Embedded.of(task, sites, encoder, own, weight))
@@ -100,7 +103,11 @@ def _by_rule(
 ) -> Recipe:
     x, is_table = sites.x, task.name == "labels"
     plain, measured = _unscaled(task, x, options), _measured(task, x)
-    kernel, budget = _kernel(task, x, outputs, options, plain.dense, len(measured) > 0)
+    kernel = _kernel(task, x, outputs, options, plain.dense, len(measured) > 0)
+    if kernel == "linear":
+        options = dataclasses.replace(options, budget=None, landmarks=None)
+    elif options.kernel == "auto":
+        options = _bounded(options, x.shape[0], options.learner == "crf", by_landmarks=fenced)
     normalize = options.normalize
     if normalize == "auto":  # A given bandwidth or function is in the units of the given inputs.
         normalize = not callable(kernel) and (kernel != "rbf" or options.bandwidth is None)
@@ -134,23 +141,36 @@ def _by_rule(
         C=options.C or _C(task, outputs, kernel, options.learner) / diagonal,
         epochs=options.epochs or _epochs(task, kernel, sites, options.learner),
         dropout=_dropout(task, options, kernel),
-        budget=budget,
     )
     return Recipe(chosen, scaled, window, kernel_scale)
 
 
 def _kernel(
     task: Task, x: HostMatrix, outputs: Any, options: Options, dense: bool, measured: bool
-) -> tuple[Any, int | None]:
-    """Returns the kernel and its budget."""
+) -> Any:
     if options.kernel != "auto":
-        return options.kernel, None if options.kernel == "linear" else options.budget
-    asked = options.bandwidth is not None or options.budget is not None
+        return options.kernel
     small_table = task.name == "labels" and measured and x.shape[0] <= _SAMPLE
-    if not (dense or asked or (small_table and not _text_tells(task, x, outputs))):
-        return "linear", None
-    large = x.shape[0] > _MANY_SITES and options.learner in ONLINE_LEARNERS
-    return "rbf", options.budget or (_BUDGET if large else None)
+    if dense or _asks_for_kernel(options) or (small_table and not _text_tells(task, x, outputs)):
+        return "rbf"
+    return "linear"
+
+
+def _asks_for_kernel(options: Options) -> bool:
+    return any(own is not None for own in (options.bandwidth, options.budget, options.landmarks))
+
+
+def _bounded(options: Options, sites: int, is_wide: bool, by_landmarks: bool = True) -> Options:
+    """Bounds a kernel that would be slow. A budget serves where landmarks' features cannot."""
+    is_open = options.budget is None and options.landmarks is None
+    if not is_open or sites <= (_MANY_WIDE_SITES if is_wide else _MANY_SITES):
+        return options
+    fitting = 2 ** (_MOST_FEATURE_CELLS // sites).bit_length() // 2
+    by_landmarks &= options.devices == 1
+    if options.learner in ONLINE_LEARNERS and not (by_landmarks and fitting >= _FEWEST_LANDMARKS):
+        return dataclasses.replace(options, budget=_BUDGET)
+    count = min(_WIDE_LANDMARKS if is_wide else _LANDMARKS, max(fitting, _FEWEST_LANDMARKS))
+    return dataclasses.replace(options, landmarks=count if by_landmarks else None)
 
 
 def _dropout(task: Task, options: Options, kernel: Any) -> float:

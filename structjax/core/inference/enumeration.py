@@ -57,7 +57,8 @@ def best_labels(
         allowed: `[labels, 2]`, whether each label may be off, and may be on.
 
     Examples:
-        >>> pair, weights = Monomials(num_labels=2, order=2), jnp.array([1.0, 2.0, -5.0])
+        >>> import structjax as sj
+        >>> pair, weights = sj.label_vector(2).monomials, jnp.array([1.0, 2.0, -5.0])
         >>> best_labels(pair, weights, jnp.zeros((2, 2)), jnp.zeros_like, additive=True).tolist()
         [0, 1]
 

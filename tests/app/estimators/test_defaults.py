@@ -10,6 +10,7 @@ from sklearn.datasets import make_multilabel_classification
 
 import structjax as sj
 from structjax.app.io import files
+from structjax.app.model import defaults, fitting
 from tests import samples
 
 
@@ -168,6 +169,24 @@ def test_a_checkpoint_of_other_development_features_is_refused(tmp_path):
         model.fit(X, Y, X_dev=dev_x, y_dev=TEST_Y)
     with pytest.raises(ValueError, match="development inputs differs"):
         model.fit(X, Y, X_dev=-dev_x, y_dev=TEST_Y)
+
+
+@pytest.mark.parametrize(
+    ("options", "cells", "landmarks", "budget"),
+    [
+        ({}, 2**29, 2048, None),
+        ({"learner": "svm_l1"}, 120 * 1500, 1024, None),
+        ({}, 120 * 500, None, 2000),  # Too few landmarks would fit in memory.
+        ({"landmarks": 0}, 2**29, 0, None),
+        ({"kernel": "rbf"}, 2**29, None, None),
+    ],
+)
+def test_auto_bounds_a_kernel_on_many_rows(monkeypatch, options, cells, landmarks, budget):
+    monkeypatch.setattr(defaults, "_MANY_SITES", 100)
+    monkeypatch.setattr(defaults, "_MOST_FEATURE_CELLS", cells)
+    monkeypatch.setattr(fitting.Training, "run", lambda training, *_: training.model)
+    chosen = sj.LabelVectorClassifier(**options).fit(*samples.table()).options_
+    assert (chosen["kernel"], chosen["landmarks"], chosen["budget"]) == ("rbf", landmarks, budget)
 
 
 def test_a_budget_projects_on_one_lapack_thread():
