@@ -17,6 +17,7 @@ Words = Sequence[Sequence[str]]
 
 _FILE_LIKE = re.compile(r"[./~].*|.*\.(txt|vec|gz|bin)")
 _READ = (".json", ".txt", ".model", ".safetensors")  # The files of a folder that count.
+_DEPTH = 2 / 3  # Of the default layer. Those above it are tuned to the pretraining task.
 _SAME = 0.01  # How far a function's vectors may move, as a share of their length.
 
 
@@ -50,7 +51,7 @@ class Encoder:
         else:
             found = Encoder("hub", source, transformer.hub_revision(source))
         if found.kind in ("hub", "folder"):
-            layer = transformer.checked_layer(found.source, found.revision, layer)
+            layer = found._checked_layer(layer)
         elif layer is not None:
             raise ValueError(f"embedding_layer is for a transformer, and not for a {found.kind}")
         return dataclasses.replace(found, layer=layer)
@@ -109,6 +110,14 @@ class Encoder:
         if self.kind == "function":
             return "a function as its embeddings"
         return f"the embeddings {self.source} at revision {self.revision[:12]}"
+
+    def _checked_layer(self, layer: int | None) -> int:
+        transformer.check_installed()
+        depth = functools.partial(transformer.depth, self.source, self.revision)
+        layers = cache.remembered(f"{self.revision} layers", depth)
+        if layer is not None and layer > layers:
+            raise ValueError(f"embedding_layer is {layer}, but {self.source} has {layers} layers")
+        return round(_DEPTH * layers) if layer is None else layer
 
     def _check_unchanged(self) -> None:
         if not os.path.exists(self.source):

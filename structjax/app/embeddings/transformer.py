@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-_DEPTH = 2 / 3  # Of the default layer. Those above it are tuned to the pretraining task.
 _MOST_PIECES = 512  # In a window, since attention takes time for their square.
 _BATCH_PIECES, _TOKENIZED = 2048, 1024  # Pieces, and sequences, at a time.
 _SAFE = {"trust_remote_code": False}
@@ -24,7 +23,7 @@ def check_installed() -> None:
 
 def hub_revision(name: str) -> str:
     """Returns the commit that a model has on the hub, or offline in the hub's cache."""
-    _transformers()
+    check_installed()
     import huggingface_hub
 
     try:
@@ -36,13 +35,10 @@ def hub_revision(name: str) -> str:
         ) from None
 
 
-def checked_layer(name: str, revision: str, layer: int | None) -> int:
-    """Returns the hidden layer to use, where 0 is the input's and None leaves the choice."""
+def depth(name: str, revision: str) -> int:
+    """Returns how many hidden layers a model has above that of its input."""
     config = _transformers().AutoConfig.from_pretrained(name, revision=revision, **_SAFE)
-    layers = config.num_hidden_layers
-    if layer is not None and layer > layers:
-        raise ValueError(f"embedding_layer is {layer}, but {name} has {layers} layers")
-    return round(_DEPTH * layers) if layer is None else layer
+    return config.num_hidden_layers
 
 
 def encoded(
