@@ -4,7 +4,8 @@ import dataclasses
 import math
 import numbers
 import os
-from collections.abc import Callable, Collection
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
 TASKS = ("labels", "sequence", "tree")
@@ -12,6 +13,8 @@ KERNELS = ("auto", "linear", "polynomial", "rbf")
 ONLINE_LEARNERS, SVMS = ("perceptron", "pa", "pa1", "pa2"), ("svm_hard", "svm_l1", "svm_l2")
 COSTS = ("hamming", "zero_one", "average", "asymmetric")
 SCHEMES = ("auto", "none", "IOB1", "IOB2", "IOBES", "BILOU", "BMES", "BMEWO", "BIOE", "IOE2")
+
+REPEATED = ("gazetteer", "templates", "word_features")  # Their flags may be given several times.
 
 MAX_NBEST = 10_000
 
@@ -46,6 +49,9 @@ class Options:
     window: int | None = _option(None, int, "tokens of context on each side", zero=True)
     scheme: str = _option("auto", SCHEMES, "how tags mark spans")
     tag_names: Any = _option(None, str, "the names of the tags 0, 1, 2 and so on, with commas")
+    gazetteer: Any = _option(None, str, "a file with a name a line, and after a tab its type")
+    templates: Any = _option(None, str, "one more template, such as 'lower[-2]&lower[0]'")
+    word_features: Any = _option(None, str, "NAME=REGEX: a feature of the words that match")
     dropout: float | None = _option(None, float, "the share of features a pass hides", zero=True)
     nonempty: Any = _option("auto", ("auto", True, False), "whether every row gets some label")
     budget: int | None = _option(None, int, "the most support rows that an online learner keeps")
@@ -91,6 +97,7 @@ def ignored(given: Options, kernel: Any, task: str) -> list[str]:
         "budget landmarks": kernel == "linear",
         "embedding_layer": given.embeddings is None,
         "order window scheme tag_names": task != "sequence",
+        "gazetteer templates word_features": task != "sequence",
         "nonempty": task != "labels",
         "miss_weight": given.cost in ("zero_one", "average") or given.learner == "crf",
         "C": given.learner in ("perceptron", "pa", "svm_hard"),
@@ -119,6 +126,9 @@ def _checked(field: dataclasses.Field[Any], value: Any) -> Any:
     is_open = value is None and field.default is None
     if name == "tag_names" and not is_open:
         return checked_names(value)
+    if name in REPEATED and not is_open:
+        check = {"gazetteer": _gazetteer, "word_features": _word_features}.get(name)
+        return check(value) if check else _strings(name, value)
     if name == "embeddings" and isinstance(value, os.PathLike):
         return os.path.abspath(value)
     if is_open or kind is str or (name == "kernel" and callable(value)):
@@ -132,6 +142,40 @@ def _checked(field: dataclasses.Field[Any], value: Any) -> Any:
         if str(value).lower() == str(choice).lower():
             return choice
     raise ValueError(f"{name} must be one of {', '.join(map(str, choices))}, got {value!r}")
+
+
+def _strings(name: str, value: Any) -> tuple[str, ...]:
+    """Checks one string or path, or a list of them."""
+    is_list = isinstance(value, Iterable) and not isinstance(value, str)
+    for item in (items := list(value) if is_list else [value]):
+        if not isinstance(item, str | os.PathLike):
+            raise ValueError(f"{name} must hold strings, got {item!r}")
+    items = sorted(items) if isinstance(value, set | frozenset) else items
+    return tuple(str(os.fspath(item)) for item in items)
+
+
+def _gazetteer(value: Any) -> Any:
+    """Checks some paths, or a dict from a type to its names."""
+    if isinstance(value, Mapping):
+        return {str(kind): _strings(f"gazetteer[{kind!r}]", own) for kind, own in value.items()}
+    return _strings("gazetteer", value)
+
+
+def _word_features(value: Any) -> dict[str, Any]:
+    """Checks a dict of functions and regular expressions, or strings NAME=REGEX."""
+    if not isinstance(value, Mapping):
+        value = dict(item.partition("=")[::2] for item in _strings("word_features", value))
+    for name, own in value.items():
+        if not (str(name).isidentifier() and own and isinstance(own, str | Callable)):
+            raise ValueError(
+                "word_features must be NAME=REGEX, or a dict from a name of letters to a function "
+                f"or a regular expression, got {name!r} with {own!r}"
+            )
+        try:
+            re.compile("" if callable(own) else own)
+        except re.error as error:
+            raise ValueError(f"word_features: {own!r} is no regular expression: {error}") from None
+    return dict(value)
 
 
 def _weights(name: str, value: Any) -> Any:

@@ -16,7 +16,7 @@ from absl import app
 from absl.flags import argparse_flags
 
 from structjax.app.cli import cache, processes
-from structjax.app.options import TASKS, Options
+from structjax.app.options import REPEATED, TASKS, Options
 
 _COMMANDS = {
     "demo": "train a kernel and a linear model on bundled data",
@@ -112,6 +112,8 @@ def _add_option(parser: argparse.ArgumentParser, field: dataclasses.Field[Any]) 
         text += f" (default: {str(field.default).lower()})"
     if kind in (bool, ("auto", True, False)):
         _add_switch(parser, name, field.default, text)
+    elif name in REPEATED:
+        parser.add_argument(f"--{name}", action="append", help=f"{text}; may be repeated")
     elif isinstance(kind, tuple):
         parser.add_argument(
             f"--{name}", default=field.default, metavar="|".join(map(str, kind)), help=text

@@ -54,7 +54,8 @@ def check_distinct(arguments: argparse.Namespace, *outputs: str) -> None:
             for name in ("model", "checkpoint", "labels", "embeddings")
             if name != output
         ]
-        paths = [*listed(arguments.data + (flags.get("dev") or [])), *filter(None, others)]
+        inputs = (path for name in ("data", "dev", "gazetteer") for path in flags.get(name) or ())
+        paths = [*listed(inputs), *filter(None, others)]
         if os.path.realpath(flags[output]) in map(os.path.realpath, paths):
             raise ValueError(
                 f"{flags[output]} is named twice, and would be overwritten: choose another file"

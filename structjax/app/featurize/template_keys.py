@@ -16,6 +16,7 @@ import numpy as np
 
 from structjax.app.data.key_index import MIXER
 from structjax.app.data.token_columns import Sentences, Tokens
+from structjax.app.featurize.gazetteer import Gazetteer
 from structjax.app.featurize.templates import BIAS, Functions, Term, WordFunction, function_named
 
 Values = dict[tuple[str, int], dict[str, int]]  # Numbers the results of a function on a column.
@@ -25,6 +26,8 @@ _Numbering = Callable[[list[str]], np.ndarray]
 SPECIAL_VALUES = ("?", "<start>", "<end>")
 _UNKNOWN, _BEFORE, _AFTER = range(len(SPECIAL_VALUES))
 _REMEMBERED_WORDS = 2**17
+
+LISTED = -1  # The column that a gazetteer fills.
 
 
 class Text(NamedTuple):
@@ -51,7 +54,12 @@ class Text(NamedTuple):
 
 
 def text_reader(
-    terms: Iterable[Term], functions: Functions, values: Values, *, learn: bool
+    terms: Iterable[Term],
+    functions: Functions,
+    values: Values,
+    gazetteer: Gazetteer | None,
+    *,
+    learn: bool,
 ) -> Callable[[Sentences], Text]:
     """Returns the function that reads sentences. With `learn`, it adds new results to `values`."""
     terms = {BIAS, *terms}
@@ -64,7 +72,10 @@ def text_reader(
         numberings[column] = readings, numbered if learn else _remembering(numbered)
 
     def read(sentences: Sentences) -> Text:
-        tokens = Tokens.of(sentences, numberings)
+        tokens = Tokens.of(sentences, numberings.keys() - {LISTED})
+        if gazetteer is not None:
+            listed = gazetteer.column(tokens.columns[0], tokens.lengths)
+            tokens = Tokens(tokens.lengths, {**tokens.columns, LISTED: listed})
         size = 2 + max(len(column.words) for column in tokens.columns.values())
         text = Text({BIAS.reading: np.zeros(size, np.uint64)}, {}, tokens.lengths)
         line, positions = _laid_out(tokens.lengths, margin)

@@ -9,12 +9,13 @@ import unicodedata
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
-Functions = Mapping[str, Callable[[str], str]]
+Functions = Mapping[str, Callable[[str], object] | str]  # A string is a regular expression.
 WordFunction = Callable[[list[str], list[str]], Iterable[str]]  # Of words, also in lower case.
 
 _TERM = re.compile(r"([^\W\d]\w*)\[([+-]?\d+)(?:,(\d+))?\]")
 _AFFIX = re.compile(r"(prefix|suffix)([1-9]\d*)")
 _ALIKE = str.maketrans(string.ascii_letters + string.digits, "a" * 26 + "A" * 26 + "0" * 10)
+_PLAIN = ("text", "lower", "shape")
 
 
 class Term(NamedTuple):
@@ -59,13 +60,23 @@ def parse(template: str) -> tuple[Term, ...]:
 
 def function_named(name: str, own: Functions) -> WordFunction:
     """Returns one of the user's `own` functions, or else a built-in one."""
-    if function := {"text": str, "lower": str.lower, "shape": shape, **own}.get(name):
+    if isinstance(given := own.get(name), str):
+        matches = re.compile(given).fullmatch
+        return lambda words, lowered: (str(bool(matches(word))) for word in words)
+    if given:
+        return lambda words, lowered: map(str, map(given, words))
+    if function := dict(zip(_PLAIN, (str, str.lower, shape), strict=True)).get(name):
         return lambda words, lowered: map(function, words)
     if not (match := _AFFIX.fullmatch(name)):
-        known = ", ".join(["text", "lower", "shape", "prefixN", "suffixN", *own])
+        known = ", ".join([*_PLAIN, "prefixN", "suffixN", *own])
         raise ValueError(f"a template uses {name!r}, which is not one of {known}")
     part = slice(int(match[2])) if match[1] == "prefix" else slice(-int(match[2]), None)
     return lambda words, lowered: map(operator.itemgetter(part), lowered)
+
+
+def is_built_in(name: str) -> bool:
+    """Returns whether templates know a function of this name by themselves."""
+    return name in _PLAIN or bool(_AFFIX.fullmatch(name))
 
 
 def shape(word: str) -> str:

@@ -16,8 +16,11 @@ import scipy
 from structjax.app.data.key_index import MIXER, by_frequency, finder, small_finder
 from structjax.app.data.sequences import checked_sequences
 from structjax.app.data.token_columns import Sentences, cells_of
-from structjax.app.featurize.template_keys import SPECIAL_VALUES, Text, Values, text_reader
+from structjax.app.featurize.gazetteer import Gazetteer
+from structjax.app.featurize.template_keys import LISTED, SPECIAL_VALUES, Text, Values, text_reader
 from structjax.app.featurize.templates import BIAS, Functions, Term, default_templates, parse
+
+GAZETTEER = "gazetteer"  # In templates, the function that gives a token's place in a listed name.
 
 _MOST_GUESSES = 2**22
 _KEYS_AT_ONCE, _NUMBERS_AT_ONCE = 2**14, 2**18  # So many stay in the processor's cache.
@@ -33,6 +36,7 @@ class TextFeatures:
     # For each feature, its key and the number of its template.
     keys: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(0, np.uint64))
     owners: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(0, np.int32))
+    gazetteer: Gazetteer | None = None
 
     kind = "columns"
 
@@ -44,7 +48,7 @@ class TextFeatures:
     @property
     def token_columns(self) -> int:
         """How many columns a token must have."""
-        return 1 + max((column for _, column in self.values), default=0)
+        return 1 + max([0, *(column for _, column in self.values)])
 
     def transform(self, sentences: Sentences) -> tuple[scipy.sparse.csr_array, np.ndarray]:
         """Returns the features of each token. Those that training did not see are left out.
@@ -97,15 +101,23 @@ class TextFeatures:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickles without the caches."""
-        return type(self), (self.templates, self.functions, self.values, self.keys, self.owners)
+        return type(self), tuple(getattr(self, field.name) for field in dataclasses.fields(self))
 
     @functools.cached_property
     def _terms(self) -> list[tuple[Term, ...]]:
-        return list(map(parse, self.templates))
+        def placed(term: Term) -> Term:
+            is_listed = self.gazetteer is not None and term.function == GAZETTEER
+            return Term("text", term.offset, LISTED) if is_listed else term
+
+        return [tuple(map(placed, parse(template))) for template in self.templates]
 
     @functools.cached_property
     def _read(self) -> Callable[[Sentences], Text]:
-        return text_reader(itertools.chain(*self._terms), self.functions, self.values, learn=False)
+        return self._reader(self.values, learn=False)
+
+    def _reader(self, values: Values, *, learn: bool) -> Callable[[Sentences], Text]:
+        terms = itertools.chain(*self._terms)
+        return text_reader(terms, self.functions, values, self.gazetteer, learn=learn)
 
     @functools.cached_property
     def _owned(self) -> list[np.ndarray]:
@@ -141,8 +153,7 @@ class TextFeatures:
 
     def _extended(self, sentences: Sentences) -> tuple[TextFeatures, Text]:
         values = {reading: dict(known) for reading, known in self.values.items()}
-        read = text_reader(itertools.chain(*self._terms), self.functions, values, learn=True)
-        text, new = read(sentences), []
+        text, new = self._reader(values, learn=True)(sentences), []
         size = len(text.values[BIAS.reading])
         counts = {place: np.bincount(words, minlength=size) for place, words in text.words.items()}
         for (first, *others), old in zip(self._terms, self._owned, strict=True):
@@ -151,7 +162,7 @@ class TextFeatures:
             new.append(keys[np.isin(keys, self.keys[old], assume_unique=True, invert=True)])
         owners = np.arange(len(new), dtype=np.int32).repeat(list(map(len, new)))
         keys, owners = np.concatenate([self.keys, *new]), np.append(self.owners, owners)
-        return TextFeatures(self.templates, self.functions, values, keys, owners), text
+        return dataclasses.replace(self, values=values, keys=keys, owners=owners), text
 
     @functools.cached_property
     def _groups(self) -> tuple[dict[tuple[int, int], list[int]], list[int]]:
@@ -232,7 +243,8 @@ def text_features(
     Args:
       sentences: Lists of tokens. A token is a word, or a tuple of a word and other columns.
       templates: By default, `default_templates` for the tokens' number of columns.
-      functions: More functions from a string to a string, by their names in the templates.
+      functions: More functions of a word, by their names in the templates. A regular expression
+        stands for the function that tells whether a whole word matches it.
 
     Returns:
       A `TextFeatures`, whose `transform` gives a matrix of shape `[tokens, features]`.

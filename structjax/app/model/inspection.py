@@ -1,5 +1,6 @@
 """Describes what a model has learned, in its users' terms."""
 
+import collections
 import dataclasses
 from typing import Any
 
@@ -16,7 +17,7 @@ _PAIRS, _FEATURES = 15, 8  # How many of the strongest are listed, in all and fo
 def summary(model: Model) -> dict[str, Any]:
     """Returns plain JSON: the labels, the settings, and the strongest weights of each kind."""
     support, options = (model.learned.embedded or model.learned).support, model.recipe.chosen
-    found = {
+    found: dict[str, Any] = {
         "task": model.task.name,
         "labels": list(model.task.labels),
         "kernel": "function" if callable(options.kernel) else options.kernel,
@@ -30,6 +31,12 @@ def summary(model: Model) -> dict[str, Any]:
             if (value := getattr(options, field.name)) is not None and not callable(value)
         },
     }
+    if options.word_features:
+        patterns = options.word_features.items()
+        found["options"]["word_features"] = {n: "function" if callable(f) else f for n, f in patterns}
+    if gazetteer := getattr(model.task.features, "gazetteer", None):
+        del found["options"]["gazetteer"]
+        found["gazetteer"] = dict(collections.Counter(gazetteer.types))
     if embedded := model.recipe.embedded:
         encoder = embedded.encoder
         name = "function" if encoder.kind == "function" else encoder.source

@@ -94,6 +94,32 @@ class Model:
         options = dataclasses.replace(self.options, embeddings=source)
         return dataclasses.replace(self, recipe=recipe, options=options)
 
+    def with_word_features(self, given: Any) -> "Model":
+        """Returns the model with its functions of words, which its file could not hold."""
+        stored, given = self.options.word_features or {}, given or {}
+        needed = sorted(name for name, own in stored.items() if not isinstance(own, str))
+        if needed != sorted(name for name, own in given.items() if callable(own)):
+            raise ValueError(
+                f"the model was trained with the functions {', '.join(needed)}, which a file "
+                "cannot hold: open it in Python with structjax.load(path, word_features=...)"
+                if needed
+                else "the model was trained with no functions as word_features, so it takes none"
+            )
+        if not needed:
+            return self
+        functions = {**stored, **{name: given[name] for name in needed}}
+        task: Any = self.task
+        if isinstance(task.features, TextFeatures):
+            features = dataclasses.replace(task.features, functions=functions)
+            task = dataclasses.replace(task, features=features)
+        chosen = dataclasses.replace(self.recipe.options, word_features=functions)
+        return dataclasses.replace(
+            self,
+            task=task,
+            recipe=dataclasses.replace(self.recipe, options=chosen),
+            options=dataclasses.replace(self.options, word_features=functions),
+        )
+
     def sites(self, inputs: Any, progress: bool | None = None) -> Sites:
         """Returns the features of inputs, and their embeddings if the model has any."""
         sites = self.task.sites(inputs)

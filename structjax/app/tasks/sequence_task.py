@@ -14,6 +14,7 @@ import numpy as np
 from structjax.app.data.examples import Counts, Expected
 from structjax.app.data.sequences import checked_sequences
 from structjax.app.data.token_columns import Tokens
+from structjax.app.featurize import own_features
 from structjax.app.featurize.named import NamedFeatures
 from structjax.app.featurize.sequences import checked_inputs, placed_tokens, stacked, token_kind
 from structjax.app.featurize.template_choice import chosen_templates
@@ -227,8 +228,10 @@ def sequence_task(
     features: TextFeatures | NamedFeatures | int
     if (kind := token_kind(inputs, first)) == "columns":
         chosen, window = chosen_templates(inputs, outputs, options.window)
-        features = TextFeatures(tuple(chosen))
+        labels = {spans.split_tag(tag)[1] or str(tag) for tag in tags.tags}
+        features = own_features.with_own(chosen, options, labels)
     else:
+        own_features.check_unused(options)
         features = NamedFeatures() if kind == "named" else np.shape(first)[1]
     return *SequenceTask(tags, features, TOKENIZER, classes).extended(inputs, outputs), window
 

@@ -1,0 +1,57 @@
+"""Reads a gazetteer's file, which has a name on each line, and after a tab its type if any."""
+
+import os
+import pathlib
+import re
+from collections.abc import Collection, Iterator
+
+from structjax.app.io import layouts
+from structjax.app.io.sheets import loose, tidy
+from structjax.app.io.sources import Source, listed, opened, shown
+
+_HEADINGS = {"name", "names", "entity", "term"}, {"type", "label", "tag", "class", "category"}
+_LAST_WORD = re.compile(r"""[\s,;|]["']?(\w+)["']?$""")
+
+
+def read(path: str | os.PathLike[str], labels: Collection[str]) -> Iterator[tuple[str, str]]:
+    """Yields the names of a file or a folder, each with its type, or else with its file's name.
+
+    `labels` are those of the training data. They give away types that no tab sets apart.
+    """
+    for file in listed([os.fspath(path)]):
+        with opened(file) as source:
+            rows = list(_rows(source))
+        _, (first, *rest) = rows[0] if rows else (0, [""])
+        if loose(first) in _HEADINGS[0] and set(map(loose, rest)) <= _HEADINGS[1]:
+            del rows[0]
+        if not rows:
+            raise ValueError(f"{file}: the gazetteer has no names")
+        _check(source, rows, labels)
+        stem = pathlib.PurePath(file).name.partition(".")[0] or "name"
+        yield from ((name, kind[0] if kind else stem) for _, (name, *kind) in rows)
+
+
+def _rows(source: Source) -> Iterator[layouts.Row]:
+    """Yields the filled cells of each row that is no comment."""
+    layout = layouts.layout_of(source, None if source.suffix in (".csv", ".xlsx") else "tsv")
+    for number, row in layout.read(source):
+        cells = list(filter(None, map(tidy, row)))
+        if cells and not cells[0].startswith("# "):
+            yield number, cells
+
+
+def _check(source: Source, rows: list[layouts.Row], labels: Collection[str]) -> None:
+    """Raises unless the rows hold a name and then a type."""
+    advice = "expected a name, and after a tab its type"
+    for number, row in rows:
+        if len(row) > 2:
+            raise source.at(number).error(f"{advice}, found {len(row)} cells")
+
+    def is_misplaced(row: list[str]) -> bool:
+        if len(row) == 2:
+            return row[0] in labels
+        return (last := _LAST_WORD.search(row[0])) is not None and last[1] in labels
+
+    if 2 * len(odd := [own for own in rows if is_misplaced(own[1])]) > len(rows):
+        number, row = odd[0]
+        raise source.at(number).error(f"{advice}, found {shown(chr(9).join(row))}")
