@@ -24,7 +24,11 @@ _OLD_MODULES = {
 
 
 def load(
-    path: archive.Path, *, kernel: Callable[..., Any] | None = None, embeddings: Any = None
+    path: archive.Path,
+    *,
+    kernel: Callable[..., Any] | None = None,
+    embeddings: Any = None,
+    word_features: Any = None,
 ) -> Any:
     """Returns the fitted estimator that `save` or `structjax train` wrote. It runs no code.
 
@@ -32,6 +36,7 @@ def load(
         path: The model file.
         kernel: The function that the model was trained with, if its kernel was one.
         embeddings: The function that gave its embeddings, or where its encoder has moved to.
+        word_features: The dict that it was trained with, if that held functions.
 
     Examples:
         >>> import tempfile
@@ -40,7 +45,7 @@ def load(
         ...     load(f"{folder}/model.npz").predict([[0.9]]).tolist()
         ['b']
     """
-    model = model_file.load(path, kernel, embeddings)
+    model = model_file.load(path, kernel, embeddings, word_features)
     estimator = _ESTIMATORS[model.task.name](**keywords(model.options))
     estimator.model_ = model
     return estimator

@@ -14,6 +14,7 @@ import scipy
 
 from structjax.app.embeddings.encoder import Encoder
 from structjax.app.featurize.fences import Fences
+from structjax.app.featurize.gazetteer import Gazetteer
 from structjax.app.featurize.named import NamedFeatures
 from structjax.app.featurize.scaling import Scaling
 from structjax.app.featurize.span_features import SpanFeatures
@@ -37,7 +38,7 @@ VERSION = 2
 CLASSES = {
     kind.__name__: kind
     for kind in (
-        *(Model, Options, Recipe, Scaling, Fences, Learned, Embedded, Encoder),
+        *(Model, Options, Recipe, Scaling, Fences, Learned, Embedded, Encoder, Gazetteer),
         *(LabelTask, SequenceTask, TreeTask),
         *(TableFeatures, NamedFeatures, TextFeatures, TagSet, Scheme, Grammar, SpanFeatures),
     )
@@ -68,7 +69,9 @@ def save(model: Model, path: archive.Path) -> None:
     archive.write(path, "model", VERSION, header, arrays)
 
 
-def load(path: archive.Path, kernel: Any = None, embeddings: Any = None) -> Model:
+def load(
+    path: archive.Path, kernel: Any = None, embeddings: Any = None, word_features: Any = None
+) -> Model:
     """Opens a model. It needs again any function that it was trained with.
 
     `embeddings` may also say where its encoder is now.
@@ -89,6 +92,7 @@ def load(path: archive.Path, kernel: Any = None, embeddings: Any = None) -> Mode
     with archive.damage_reported(path, "model"):
         model: Model = _unpacked(header["model"], arrays, kernel)
         _check_whole(model)
+    model = model.with_word_features(word_features)
     return model if embeddings is None else model.with_embeddings(embeddings)
 
 
