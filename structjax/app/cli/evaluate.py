@@ -1,41 +1,97 @@
-"""Runs `structjax evaluate`, which scores a model on labelled files."""
+"""Runs `structjax evaluate`, which scores a model, or its predictions, on labelled files."""
 
 import argparse
+import itertools
 import json
 from typing import Any
 
 from structjax.app.cli import cache, shared
 from structjax.app.cli.terminal import print_table, say
-from structjax.app.data.examples import Counts
-from structjax.app.io import files
-from structjax.app.labels import metrics
-from structjax.app.model import model_file
+from structjax.app.io import files, predictions
+from structjax.app.io.spellings import respelled
+from structjax.app.labels.tags import tag_set
+from structjax.app.model import judging, model_file, report
+from structjax.app.model.judging import Judged
+from structjax.app.tasks.label_task import LabelTask
+from structjax.app.tasks.sequence_task import SequenceTask
+from structjax.app.tasks.task import Task
+from structjax.app.tasks.tree_task import TreeTask
 
 
 def run(arguments: argparse.Namespace) -> None:
-    """Prints the model's scores on files with gold outputs."""
+    """Prints the scores of one model, and with a second the difference between them."""
+    paths = arguments.model or arguments.predictions
+    if len(paths) > 2:
+        raise ValueError(f"evaluate compares two models at most, got {len(paths)}")
+    shared.check_distinct(arguments, "report")
+    if arguments.report:
+        report.check_replaceable(arguments.report)
     cache.start()
-    model = model_file.load(arguments.model, embeddings=arguments.embeddings)
+    judge = _of_model if arguments.model else _of_file
+    judged, *others = (judge(path, arguments) for path in paths)
+    with shared.naming(arguments.data or paths):
+        summary = judged.summary(*others)
+    if arguments.report:
+        title = " on ".join(filter(None, [paths[0], ", ".join(arguments.data or ())]))
+        report.write(arguments.report, judged, summary, title)
+        say(f"Wrote {arguments.report}.")
+    if arguments.json:
+        print(json.dumps(summary))
+    else:
+        _print(summary, paths)
+
+
+def _of_model(path: str, arguments: argparse.Namespace) -> Judged:
+    model = model_file.load(path, embeddings=arguments.embeddings)
     task, expected = model.task, model.task.expected(model.schema)
+    options = shared.overridden(model.options, arguments)
     outputs: list[Any] = []
     predicted: list[Any] = []
+    shown, reliability = [], 0
     for batch in files.stream(arguments.data, shared.reading(arguments), say, expected, gold=True):
+        inputs, own = batch.examples.inputs, batch.examples.outputs or ()
         with shared.naming(arguments.data):
-            scored = model.score(batch.examples.inputs, notice=say, devices=arguments.devices)
+            scored = model.score(inputs, notice=say, devices=arguments.devices)
             predicted.extend(scored.best())
-        outputs.extend(batch.examples.outputs or ())
+            if arguments.report:
+                shown += judging.shown(inputs, len(own))
+                reliability += judging.reliability(scored, shared.gold_outputs(task, own, options))
+        outputs.extend(own)
     with shared.naming(arguments.data):
-        gold = shared.gold_outputs(task, outputs, arguments.tag_names or model.options.tag_names)
-        scores = task.scores(gold, predicted)
-    if arguments.json:
-        print(json.dumps(scores))
-        return
-    rows = [_row(label, own) for label, own in task.counts(gold, predicted).items() if any(own)]
+        gold = shared.gold_outputs(task, outputs, options)
+    return Judged(task, gold, predicted, shown, reliability)
+
+
+def _of_file(path: str, arguments: argparse.Namespace) -> Judged:
+    examples, predicted = predictions.read(path, arguments.data, shared.reading(arguments), say)
+    gold: Any = examples.outputs
+    task: Task = TreeTask(None, None)  # type: ignore[arg-type]  # Scores need no grammar.
+    with shared.naming([path]):
+        if examples.task == "labels":
+            labels = tuple(itertools.chain(*examples.label_columns.values()))
+            predicted = respelled(predicted, labels)
+            task = LabelTask(tuple(dict.fromkeys(itertools.chain(labels, *predicted))))
+            gold, predicted = task.matrix(gold), task.matrix(predicted)  # type: ignore[assignment]
+        elif examples.task == "sequence":
+            gold = shared.gold_tags(gold, arguments)
+            task = SequenceTask(tag_set([*gold, *predicted]), 0, "")
+    return Judged(task, gold, predicted, judging.shown(examples.inputs, len(predicted)))
+
+
+def _print(summary: dict[str, Any], paths: list[str]) -> None:
+    rows = [[label, *own.values()] for label, own in summary["labels"].items()]
     print_table(["label", "precision", "recall", "F1", "gold"], rows)
+    overall = {name: value for name, value in summary.items() if not isinstance(value, dict)}
+    for table in filter(None, [overall, summary.get("errors")]):
+        print()
+        print_table(list(table), [list(table.values())])
     print()
-    print_table(list(scores), [list(scores.values())])
-
-
-def _row(label: Any, counts: Counts) -> tuple[str, float, float, float, int]:
-    precision, recall = counts.hits / max(counts.predicted, 1), counts.hits / max(counts.gold, 1)
-    return str(label), precision, recall, float(metrics.f1(*counts)), counts.gold
+    rows = [[name, *ends] for name, ends in summary["intervals"].items()]
+    print_table(["95% interval", "from", "to"], rows)
+    if comparison := summary.get("comparison"):
+        name = next(iter(comparison))
+        test = [comparison["difference"], *comparison["interval"], comparison["p_value"]]
+        print()
+        print_table(["model", name], zip(paths, [summary[name], comparison[name]], strict=True))
+        print()
+        print_table(["difference", "from", "to", "p-value"], [test])

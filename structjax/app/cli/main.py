@@ -22,8 +22,9 @@ _COMMANDS = {
     "demo": "train a kernel and a linear model on bundled data",
     "train": "train a model on labelled files",
     "predict": "write files back with a model's predictions added",
-    "evaluate": "score a model on labelled files",
+    "evaluate": "score a model, or its predictions, on labelled files",
     "inspect": "show what a model has learned",
+    "explain": "list the reasons for one prediction",
 }
 _PROFILERS = {"cProfile", "profile", "profiling", "coverage"}
 
@@ -66,12 +67,12 @@ def parse(words: list[str]) -> argparse.Namespace:
         name: subparsers.add_parser(name, help=text, description=text, allow_abbrev=False)
         for name, text in _COMMANDS.items()
     }
-    _, train, predict, evaluate, inspect = commands.values()
-    for command in (train, predict, evaluate):
+    _, train, predict, evaluate, inspect, explain = commands.values()
+    for command in (train, predict, evaluate, explain):
         flag = command.add_argument
         flag(
             "--data",
-            required=True,
+            required=command is not evaluate,
             action="append",
             metavar="FILE",
             help="a file or a folder; may be repeated",
@@ -80,7 +81,7 @@ def parse(words: list[str]) -> argparse.Namespace:
         flag("--encoding", help="by default worked out from the file")
         flag("--text_key", help="the key under which JSON records hold their text")
         flag("--task", choices=TASKS, help="by default that of the format")
-    for command in (train, predict, evaluate, inspect):
+    for command in (train, predict, inspect, explain):
         command.add_argument("--model", required=True, metavar="FILE", help="the model file")
     train.add_argument(
         "--dev",
@@ -91,7 +92,7 @@ def parse(words: list[str]) -> argparse.Namespace:
     for field in dataclasses.fields(Options):
         _add_option(train, field)
     processes.add_flags(train)
-    for command in (predict, evaluate):
+    for command in (predict, evaluate, explain):
         for field in dataclasses.fields(Options):
             if field.name in ("labels", "ignore", "tag_names", "devices"):
                 _add_option(command, field)
@@ -101,9 +102,24 @@ def parse(words: list[str]) -> argparse.Namespace:
         "--nbest", type=int, metavar="K", help="add the K best outputs and their scores"
     )
     _add_switch(predict, "confidence", False, "add calibrated probabilities")
-    for command in (evaluate, inspect):
-        _add_switch(command, "json", False, "print one JSON object")
-    return parser.parse_args(words)
+    _add_judging(evaluate, explain)
+    for command in (evaluate, inspect, explain):
+        _add_switch(command, "json", False, "print JSON")
+    arguments = parser.parse_args(words)
+    if arguments.command == "evaluate" and arguments.model and not arguments.data:
+        evaluate.error("the following arguments are required: --data")
+    return arguments
+
+
+def _add_judging(evaluate: argparse.ArgumentParser, explain: argparse.ArgumentParser) -> None:
+    flag = evaluate.add_mutually_exclusive_group(required=True).add_argument
+    for name, text in (("model", "the model file"), ("predictions", "a file that predict wrote")):
+        flag(f"--{name}", action="append", metavar="FILE", help=f"{text}; a second is compared")
+    evaluate.add_argument("--report", metavar="FILE.html", help="write a page of the errors")
+    flag = explain.add_argument
+    flag("--example", type=int, default=0, metavar="N", help="which one, from 0 (default: 0)")
+    flag("--token", type=int, metavar="K", help="explain only this token, from 0")
+    flag("--train", action="append", metavar="FILE", help="a kernel model's training files")
 
 
 def _add_option(parser: argparse.ArgumentParser, field: dataclasses.Field[Any]) -> None:

@@ -2,15 +2,19 @@
 
 import argparse
 import contextlib
+import dataclasses
 import os
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from structjax.app.io.files import Reading
 from structjax.app.io.sources import listed
+from structjax.app.options import Options
 
 if TYPE_CHECKING:
     from structjax.app.tasks.task import Task
+
+_FILES = ("data", "dev", "gazetteer", "predictions", "model", "checkpoint", "labels", "embeddings")
 
 
 def reading(arguments: argparse.Namespace) -> Reading:
@@ -19,16 +23,31 @@ def reading(arguments: argparse.Namespace) -> Reading:
     return Reading(**{name: getattr(arguments, name) for name in names})
 
 
-def gold_outputs(task: "Task", outputs: Sequence[Any], tag_names: Any) -> Any:
+def overridden(options: Options, arguments: argparse.Namespace) -> Options:
+    """Returns a model's options, with those that the flags of `predict` or `evaluate` replace."""
+    flags = {name: getattr(arguments, name) for name in ("tag_names",)}
+    given = {name: value for name, value in flags.items() if value is not None}
+    checked = Options(**given).checked()
+    return dataclasses.replace(options, **{name: getattr(checked, name) for name in given})
+
+
+def gold_tags(outputs: Sequence[Any], options: Any) -> Any:
+    """Returns a file's tags as options or flags say that they are meant."""
+    from structjax.app.tasks.sequence_task import named_tags
+
+    return named_tags(outputs, options.tag_names)
+
+
+def gold_outputs(task: "Task", outputs: Sequence[Any], options: Options) -> Any:
     """Returns a file's outputs in the form of the task. A file spells every label as a string."""
     from structjax.app.io.spellings import respelled
     from structjax.app.tasks.label_task import LabelTask
-    from structjax.app.tasks.sequence_task import SequenceTask, named_tags
+    from structjax.app.tasks.sequence_task import SequenceTask
 
     if isinstance(task, LabelTask):
         return task.matrix(outputs)
     if isinstance(task, SequenceTask):
-        return respelled(named_tags(outputs, tag_names), task.labels)
+        return respelled(gold_tags(outputs, options), task.labels)
     return outputs
 
 
@@ -49,13 +68,9 @@ def check_distinct(arguments: argparse.Namespace, *outputs: str) -> None:
     if not (arguments.labels or "").lower().endswith(".xml"):  # Then it names columns, not a file.
         del flags["labels"]
     for output in filter(flags.get, outputs):
-        others = [
-            flags.get(name)
-            for name in ("model", "checkpoint", "labels", "embeddings")
-            if name != output
-        ]
-        inputs = (path for name in ("data", "dev", "gazetteer") for path in flags.get(name) or ())
-        paths = [*listed(inputs), *filter(None, others)]
+        paths: list[str] = []
+        for value in filter(None, (flags.get(name) for name in _FILES if name != output)):
+            paths += listed(value) if isinstance(value, list) else [value]
         if os.path.realpath(flags[output]) in map(os.path.realpath, paths):
             raise ValueError(
                 f"{flags[output]} is named twice, and would be overwritten: choose another file"

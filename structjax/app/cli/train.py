@@ -34,7 +34,6 @@ def run(arguments: argparse.Namespace) -> None:
     from structjax.app.model.fitting import Reporter
     from structjax.app.tasks.label_task import LabelTask, label_task
     from structjax.app.tasks.labelled import Labelled
-    from structjax.app.tasks.sequence_task import named_tags
     from structjax.host import devices
 
     if jax.process_count() > 1 and options.devices == 1:
@@ -48,7 +47,7 @@ def run(arguments: argparse.Namespace) -> None:
             task = label_task(examples.label_columns, outputs)
             outputs = task.matrix(outputs)
         elif examples.task == "sequence":
-            outputs = named_tags(outputs, options.tag_names)
+            outputs = shared.gold_tags(outputs, options)
         data = Labelled(examples.inputs, outputs, examples.weights)
         reporter = Reporter(say, say, sys.stderr.isatty())
         training = learning.begin(task, data, options, reporter, examples.schema)
@@ -58,7 +57,7 @@ def run(arguments: argparse.Namespace) -> None:
             arguments.dev, reading, say, training.model.task.expected(examples.schema)
         )
         with shared.naming(arguments.dev):
-            gold = shared.gold_outputs(training.model.task, found.outputs or (), options.tag_names)
+            gold = shared.gold_outputs(training.model.task, found.outputs or (), options)
         dev = Labelled(found.inputs, gold)
     with shared.naming(arguments.data, options.checkpoint):
         model = training.run(dev)

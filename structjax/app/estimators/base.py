@@ -13,12 +13,13 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, check_random_state
 
-from structjax.app.model import learning, model_file
+from structjax.app.model import explanation, judging, learning, model_file
+from structjax.app.model import report as page
 from structjax.app.model.fitting import Reporter, Training
 from structjax.app.model.model import Model, Scored
 from structjax.app.options import Options, checked_count
 from structjax.app.tasks.label_task import LabelTask
-from structjax.app.tasks.labelled import Labelled
+from structjax.app.tasks.labelled import Labelled, take
 from structjax.host import archive
 
 _LOG = logging.getLogger("structjax")
@@ -155,6 +156,47 @@ class Estimator(BaseEstimator):
         inputs, outputs, _ = self._labelled(self.model_, X, y)
         return self.model_.score(inputs, devices=self.devices).compatibility(outputs)
 
+    def evaluate(
+        self, X: Any, y: Any = None, *, against: Any = None, report: archive.Path | None = None
+    ) -> dict[str, Any]:
+        """Returns the scores that `structjax evaluate --json` prints.
+
+        Args:
+          X: The inputs.
+          y: Their gold outputs.
+          against: Another fitted estimator, to compare this one with by a paired test.
+          report: Where to write the HTML page of errors.
+        """
+        if report is not None:
+            page.check_replaceable(report)
+        if not isinstance(against, Estimator | None):
+            raise TypeError(f"against must be a fitted estimator, got {against!r}")
+        judged = self._judged(X, y, report is not None)
+        summary = judged.summary(against and against._judged(X, y, False))
+        if report is not None:
+            page.write(report, judged, summary)
+        return summary
+
+    def explain(
+        self, X: Any, example: int = 0, *, token: int | None = None, X_train: Any = None
+    ) -> list[dict[str, Any]]:
+        """Returns the decisions about one input, each with the strongest reasons for and against.
+
+        A decision has the `start`, `end` and `text` of its tokens, its `label`, the likeliest
+        `rival`, and the `lead` that the input gives to the first. None stands for no label. Each of
+        its `reasons` has a `weight`, which is its share of that lead.
+
+        Args:
+          X: The inputs.
+          example: Which of them, from 0.
+          token: Which of its tokens. By default, all that are not tagged `O`.
+          X_train: The training inputs, by which a kernel model's reasons name examples.
+        """
+        check_is_fitted(self)
+        inputs = take(self._inputs(X), np.array([example]))
+        training = None if X_train is None else self._inputs(X_train)
+        return explanation.explained(self.model_, inputs, token, training)
+
     def compress(self, rows: int) -> Self:
         """Shrinks a fitted kernel model, as the function `compress` does.
 
@@ -234,6 +276,16 @@ class Estimator(BaseEstimator):
         if not hasattr(self, "model_"):  # The check takes a thirtieth of a sentence's time.
             check_is_fitted(self)
         return self.model_.score(self._inputs(X), devices=self.devices)
+
+    def _judged(self, X: Any, y: Any, for_report: bool) -> judging.Judged:
+        check_is_fitted(self)
+        inputs, gold, _ = self._labelled(self.model_, X, y)
+        scored = self.model_.score(inputs, devices=self.devices)
+        if len(gold) != len(scored.lengths):
+            raise ValueError(f"there are {len(scored.lengths)} inputs, but {len(gold)} outputs")
+        shown = judging.shown(inputs, len(gold)) if for_report else ()
+        reliability = judging.reliability(scored, gold) if for_report else None
+        return judging.Judged(scored.task, gold, list(scored.best()), shown, reliability)
 
     def _options(self) -> Options:
         given = self.get_params(deep=False)

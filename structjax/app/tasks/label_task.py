@@ -13,6 +13,8 @@ from structjax.app.featurize.named import NamedFeatures
 from structjax.app.featurize.tables import TableFeatures
 from structjax.app.io.spellings import respelled
 from structjax.app.labels import metrics
+from structjax.app.labels.errors import Parts
+from structjax.app.labels.spans import Span
 from structjax.app.options import Options
 from structjax.app.tasks.label_rules import LabelRules
 from structjax.app.tasks.limits import MAX_LABELS, check_count
@@ -28,6 +30,7 @@ _SUMMED_PAIRS = (
 )
 _PAIRS_PER_LABEL = 4
 _TELLING = 100  # Rows. That so many all have a label is no accident.
+_UNSEEN = "(not in training)"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -187,8 +190,22 @@ class LabelTask(Task):
         totals = np.array([gold * predicted, gold, predicted]).sum(axis=1).T
         counts = dict(zip(self.labels, map(Counts._make, totals.tolist()), strict=False))
         if len(unseen := totals[len(self.labels) :]):
-            counts["(not in training)"] = Counts._make(unseen.sum(axis=0).tolist())
+            counts[_UNSEEN] = Counts._make(unseen.sum(axis=0).tolist())
         return counts
+
+    def example_counts(self, gold: np.ndarray, predicted: Any) -> np.ndarray:
+        """Returns each row's counts."""
+        predicted = _widened(predicted, gold)
+        return np.array([gold * predicted, gold, predicted]).sum(axis=2).T
+
+    def parts(self, gold: np.ndarray, predicted: Any) -> list[Parts]:
+        """Returns the labels that are on, as spans over one token."""
+        names = [*map(str, self.labels), *[_UNSEEN] * gold.shape[1]]
+
+        def on(row: np.ndarray) -> list[Span]:
+            return [Span(0, 1, names[label]) for label in np.flatnonzero(row)]
+
+        return list(zip(map(on, gold), map(on, predicted), strict=True))
 
 
 def label_task(

@@ -21,6 +21,7 @@ from structjax.app.featurize.template_choice import chosen_templates
 from structjax.app.featurize.text_features import TextFeatures
 from structjax.app.io.tokens import TOKENIZER
 from structjax.app.labels import metrics, spans
+from structjax.app.labels.errors import Parts
 from structjax.app.labels.tags import TagSet, distinct_tags, tag_set
 from structjax.app.options import Options, checked_names
 from structjax.app.tasks.limits import check_lengths
@@ -199,15 +200,22 @@ class SequenceTask(TokenInputs, Task):
 
     def counts(self, gold: Any, predicted: Any) -> dict[Any, Counts]:
         """Returns the counts of each type of span, or else of each tag."""
-        read: Any = enumerate if self.tags.scheme is None else spans.read_spans
-
-        def items(side: Any) -> set[tuple[Any, ...]]:
-            return {(index, *item) for index, tags in enumerate(side) for item in read(tags)}
-
-        true, found = items(gold), items(predicted)
-        sides = [collections.Counter(item[-1] for item in s) for s in (true & found, true, found)]
+        sides = [collections.Counter[Any]() for _ in Counts._fields]
+        for true, found in self.parts(gold, predicted):
+            for side, own in zip(sides, ({*true} & {*found}, true, found), strict=True):
+                side.update(part.label for part in own)
         labels = sorted(sides[1] | sides[2], key=str)
         return {label: Counts(*(side[label] for side in sides)) for label in labels}
+
+    def parts(self, gold: Any, predicted: Any) -> list[Parts]:
+        """Returns the spans, or else each token with its tag."""
+
+        def read(tags: Any) -> list[spans.Span]:
+            if self.tags.scheme is not None:
+                return spans.read_spans(tags)
+            return [spans.Span(place, place + 1, tag) for place, tag in enumerate(tags)]
+
+        return [(read(true), read(found)) for true, found in zip(gold, predicted, strict=True)]
 
 
 def sequence_task(

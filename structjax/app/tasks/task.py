@@ -11,6 +11,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from structjax.app.data.examples import Counts, Expected
+from structjax.app.labels.errors import Parts
 from structjax.app.options import Options
 from structjax.core.costs import Cost
 from structjax.core.rows.inputs import HostMatrix
@@ -157,6 +158,25 @@ class Task(Inputs):
     def counts(self, gold: Any, predicted: Any) -> dict[Any, Counts]:
         """Returns each label's counts."""
         raise NotImplementedError
+
+    def example_counts(self, gold: Any, predicted: Any) -> np.ndarray:
+        """Returns each example's `counts`, summed over the labels, of shape `[examples, 3]`."""
+        each = (self.counts([a], [b]).values() for a, b in zip(gold, predicted, strict=True))
+        return np.array([[*map(sum, zip((0, 0, 0), *own, strict=True))] for own in each])
+
+    def parts(self, gold: Any, predicted: Any) -> list[Parts] | None:
+        """Returns what `counts` counts in each example, or None if that is no set of spans."""
+        return None
+
+    def known_sites(self, outputs: Any, lengths: np.ndarray) -> np.ndarray:
+        """Returns the sites at which the gold outputs are known, as booleans."""
+        return np.ones(lengths.sum(), bool)
+
+    def site_bounds(self, tokens: int, sites: int) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the first token of each site of one example, and the token after its last."""
+        if sites != tokens:
+            raise ValueError(f"explain does not support the task {self.name}")
+        return np.arange(sites), np.arange(sites) + 1
 
 
 def main_score(scores: Mapping[str, float]) -> tuple[str, float]:

@@ -31,7 +31,7 @@ def test_a_table_from_the_command_line_is_the_estimators(run, folder):
     expected = sj.LabelVectorClassifier(average=False, C=2).fit(x, y)
     np.testing.assert_array_equal(sj.load("m").compatibility(x, y), expected.compatibility(x, y))
     scores = json.loads(run("evaluate", "--data=table.csv", "--model=m", "--json")[1])
-    assert scores == sj.label_scores(y, expected.predict(x))
+    assert scores.items() >= sj.label_scores(y, expected.predict(x)).items()
     header, first, *_ = run(
         "predict", "--data=table.csv", "--model=m", "--confidence", "--nbest=2"
     )[1].splitlines()
@@ -52,7 +52,7 @@ def test_predict_evaluate_and_inspect_on_a_model_from_python(run, folder):
     wrong = [["B-NEW", *tags[1:]] if i % 4 == 0 else tags for i, tags in enumerate(Y)]
     (folder / "test.gz").write_bytes(gzip.compress(samples.column_text(X, wrong).encode("utf-16")))
     scores = json.loads(run("evaluate", "--data=test.gz", "--model=m", "--json")[1])
-    assert list(scores) == ["sequences", "tokens", "token_accuracy", "span_f1"]
+    assert list(scores)[:4] == ["sequences", "tokens", "token_accuracy", "span_f1"]
     assert scores["span_f1"] == pytest.approx(f1_score(wrong, Y))
     table = run("evaluate", "--data=test.gz", "--model=m")[1]
     assert table.splitlines()[1].split() == ["LOC", "1.0000", "1.0000", "1.0000", "40"]

@@ -1,0 +1,159 @@
+"""Reads back the predictions in a file that `predict` wrote, with the gold outputs for them."""
+
+import contextlib
+import dataclasses
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from structjax.app.data.examples import Examples
+from structjax.app.io import columns, exports, files, json_records
+from structjax.app.io.alignment import Marked, aligned_tags
+from structjax.app.io.annotated import Annotated
+from structjax.app.io.classified import ClassifiedJson, FastText
+from structjax.app.io.delimited import TokenTable
+from structjax.app.io.documents import Document
+from structjax.app.io.label_columns import LabelColumn
+from structjax.app.io.numbered import SvmHmm
+from structjax.app.io.reader import Notice, Reader, Reading
+from structjax.app.io.sources import listed, opened, read_text
+from structjax.app.io.tables import TableReader
+from structjax.core import shapes
+
+_NO_GOLD = "has no gold labels beside the predicted ones: name the labelled file with --data"
+
+
+def read(
+    path: str, data: Sequence[str] | None, reading: Reading, notice: Notice
+) -> tuple[Examples, list[Any]]:
+    """Returns the gold examples, from `data` or else from the file itself, and the predictions."""
+    with contextlib.ExitStack() as stack:
+        path, *paths = (stack.enter_context(_rereadable(p)) for p in [path, *listed(data or ())])
+        # Alone, a column file is read with all its columns, since their places tell their roles.
+        whole = reading if paths else dataclasses.replace(reading, ignore=reading.ignore or "")
+        batch, *others = files.stream(
+            paths or [path], whole, notice if paths else _quiet, None, gold=True, whole=True
+        )
+        if others:
+            raise ValueError(f"{', '.join(paths)}: the files must be of one format")
+        examples, predicted = _both(path, paths, batch)
+    if len(predicted) != len(gold := examples.outputs or ()):
+        raise ValueError(f"{path} has {len(predicted)} predictions, for {len(gold)} gold examples")
+    return examples, predicted
+
+
+def _both(path: str, data: list[str], batch: files.Batch) -> tuple[Examples, list[Any]]:
+    reader, examples = batch.reader, batch.examples
+    if isinstance(reader, columns.Columns):
+        return _of_columns(path, batch, bool(data))
+    if isinstance(reader, TokenTable):
+        return examples, _outputs(path, reader, labels=f"predicted_{reader.found['tags_key']}")
+    if isinstance(reader, Annotated):
+        return examples, _of_json(path, data or [path], reader.reading)
+    if not data and (isinstance(reader, FastText) or not isinstance(reader, TableReader)):
+        raise ValueError(f"{path} {_NO_GOLD}")
+    if isinstance(reader, TableReader):
+        return examples, _of_table(path, batch)
+    if isinstance(reader, SvmHmm):
+        tags = [line.split()[0] for line in read_text(path).splitlines() if line.strip()]
+        lengths = np.array([*map(len, examples.outputs or ())])
+        return examples, shapes.cut(tags, lengths) if len(tags) == lengths.sum() else []
+    return examples, _outputs(path, reader)
+
+
+def _outputs(path: str, like: Reader, **changes: Any) -> list[Any]:
+    return list(_examples(path, like, **changes).outputs or ())
+
+
+def _examples(path: str, like: Reader, **changes: Any) -> Examples:
+    """Reads the file in the format of another."""
+    reading = dataclasses.replace(like.reading, task=like.task, encoding=None, **changes)
+    reader = type(like)(reading, _quiet, None, True)
+    with opened(path) as source:
+        if not (records := list(reader.records(source))):
+            raise ValueError(f"{path}: there are no predictions")
+        return reader.examples(records)
+
+
+def _of_columns(path: str, batch: files.Batch, has_gold: bool) -> tuple[Examples, list[Any]]:
+    """The predicted tag comes before any confidence and n best, and after any gold tag."""
+    found = _examples(path, batch.reader, ignore="") if has_gold else batch.examples
+    rows = [
+        [(*([cells] if isinstance(cells, str) else cells), tag) for cells, tag in zip(*own, strict=True)]
+        for own in zip(found.inputs, found.outputs or (), strict=True)
+    ]
+    place = -1 - columns.doubts_in([row for own in rows[:100] for row in own])
+    predicted = [[row[place] for row in own] for own in rows]
+    if has_gold:
+        return batch.examples, predicted
+    gold = [[row[place - 1] for row in own if len(row) + place > 1] for own in rows]
+    if set().union(*gold).isdisjoint(set().union(*predicted)):
+        raise ValueError(f"{path} {_NO_GOLD}")
+    return dataclasses.replace(found, outputs=gold), predicted
+
+
+def _of_table(path: str, batch: files.Batch) -> list[Any]:
+    """Returns the predicted labels of the rows that have gold ones."""
+    kind, gold = type(batch.reader), batch.examples.schema["label_columns"]
+    gold = [LabelColumn(**column) for column in gold]
+    prefix = "" if kind is FastText else "predicted_"
+    own = [dataclasses.replace(column, name=prefix + column.name, missing=["?"]) for column in gold]
+    reading = dataclasses.replace(batch.reader.reading, labels=own[0].name, format=None)
+    with opened(path) as source:
+        if kind is ClassifiedJson and own[0].name not in "".join(source.head):
+            raise ValueError(f"{path} has no key {own[0].name!r}, as predict writes")
+        sheets = [record.inputs for record in kind(reading, _quiet, None, True).records(source)]
+    rows = []
+    for sheet in sheets:
+        cells = zip(*(column.read(sheet) for column in own if sheet.named(column.name)), strict=True)
+        rows += [[label for on in row for label in on or ()] for row in cells]
+    golds = [on for record in batch.records for on in gold[0].read(record.inputs)]
+    if len(rows) != len(golds):
+        raise ValueError(f"{path} has {len(rows)} predictions, for {len(golds)} rows")
+    return [row for row, on in zip(rows, golds, strict=True) if on is not None]
+
+
+def _of_json(path: str, data: list[str], reading: Reading) -> list[Any]:
+    """Returns the predicted tags of the records that have gold ones."""
+    golds = [fields for own in data for _, fields in _records(own)]
+    if len(records := _records(path)) != len(golds):
+        raise ValueError(f"{path} has {len(records)} predictions, for {len(golds)} records")
+    found: list[Any] = []
+    for (place, fields), gold in zip(records, golds, strict=True):
+        with place:
+            if (words := exports.given_tokens(gold)) is not None:
+                found.append(exports.given_tags(fields, len(words), "predicted_tags"))
+            elif exports.given_marks(gold, set()) is not None:
+                # Beside other files, `spans` may be those that `predict` found in raw text.
+                spans = fields.get("predicted_spans", None if data == [path] else fields.get("spans"))
+                if spans is None:
+                    raise ValueError("the record has no predicted_spans")
+                text = exports.given_text(gold, [reading.text_key or "text"])
+                marks = exports.given_marks({"spans": spans}, set()) or []
+                found += aligned_tags([Marked(place, Document.of(text, None), marks)], _quiet)[0]
+    return found
+
+
+def _records(path: str) -> list[Any]:
+    with opened(path) as source:
+        return [(place, fields) for place, fields, _ in json_records.read(source)]
+
+
+@contextlib.contextmanager
+def _rereadable(path: str) -> Iterator[str]:
+    """Yields the path of a file, or of a copy of a pipe."""
+    if os.path.isfile(path):
+        yield path
+        return
+    with tempfile.TemporaryDirectory() as folder, open(path, "rb") as pipe:
+        with open(copy := os.path.join(folder, os.path.basename(path)), "wb") as file:
+            shutil.copyfileobj(pipe, file)
+        yield copy
+
+
+def _quiet(notice: str) -> None:
+    """What readers say of predictions, such as that they look like predictions, is no news."""

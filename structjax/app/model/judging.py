@@ -1,0 +1,88 @@
+"""Sets predictions against gold outputs, and sums up how they differ."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from structjax.app.labels import errors, resampling
+from structjax.app.model.model import Scored
+from structjax.app.tasks.showing import shown_tokens
+from structjax.app.tasks.task import Task, main_score
+
+_BINS = 10
+
+
+@dataclasses.dataclass(frozen=True)
+class Judged:
+    """The predictions of one model beside the gold outputs.
+
+    Attributes:
+      task: Scores them.
+      gold: In the task's form.
+      predicted: Likewise.
+      shown: For a report, the function that returns each example's tokens.
+      reliability: For a report, what the function of that name returns, if there is a model.
+    """
+
+    task: Task
+    gold: Any
+    predicted: Any
+    shown: Sequence[Callable[[], list[str]]] = ()
+    reliability: Any = None
+
+    @functools.cached_property
+    def counts(self) -> np.ndarray:
+        """Each example's hits, gold parts and predicted parts."""
+        return self.task.example_counts(self.gold, self.predicted)
+
+    @functools.cached_property
+    def parts(self) -> list[errors.Parts] | None:
+        """Each example's gold and predicted parts, if the task tells them."""
+        return self.task.parts(self.gold, self.predicted)
+
+    def summary(self, other: "Judged | None" = None) -> dict[str, Any]:
+        """Returns what `evaluate --json` prints. `other` holds a second model's predictions."""
+        found: dict[str, Any] = dict(self.task.scores(self.gold, self.predicted))
+        name, _ = main_score(found)
+        found["precision"], found["recall"], _ = resampling.rates(self.counts.sum(axis=0)).tolist()
+        found["labels"] = {}
+        for label, own in self.task.counts(self.gold, self.predicted).items():
+            if any(own):
+                rates = zip(("precision", "recall", "f1"), resampling.rates(np.array(own)), strict=True)
+                found["labels"][str(label)] = {k: float(v) for k, v in rates} | {"support": own.gold}
+        if name == "span_f1" and self.parts is not None:
+            found["errors"] = errors.kinds(self.parts)
+        names = "precision", "recall", name
+        found["intervals"] = dict(zip(names, resampling.intervals(self.counts), strict=True))
+        if other is not None:
+            found["comparison"] = self._compared(other, name)
+        return found
+
+    def _compared(self, other: "Judged", name: str) -> dict[str, Any]:
+        scores = other.task.scores(other.gold, other.predicted)
+        if name not in scores or not np.array_equal(self.counts[:, 1], other.counts[:, 1]):
+            raise ValueError(
+                "the two models cannot be compared, since they read the data as different examples "
+                "or with different gold labels"
+            )
+        return {name: scores[name]} | resampling.compared(self.counts, other.counts)._asdict()
+
+
+def shown(inputs: Any, count: int) -> list[Callable[[], list[str]]]:
+    """Returns `Judged.shown` for so many inputs."""
+    return [functools.partial(shown_tokens, inputs, index) for index in range(count)]
+
+
+def reliability(scored: Scored, gold: Any) -> np.ndarray:
+    """Sorts every label's probability at every site into bins of equal width.
+
+    Returns:
+      For each bin, its count, the sum of its probabilities, and how many of its labels are gold.
+    """
+    known = scored.task.known_sites(gold, scored.lengths)
+    sure, right = scored.probabilities()[known], scored.task.truth(gold, scored.lengths)[known]
+    bins = np.minimum(sure * _BINS, _BINS - 1).astype(int).ravel()
+    return np.array([np.bincount(bins, w, _BINS) for w in (None, sure.ravel(), right.ravel())]).T

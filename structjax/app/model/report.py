@@ -1,0 +1,104 @@
+"""Writes one HTML page of a model's errors, which needs no other file and runs no script."""
+
+import collections
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from structjax.app.labels import errors
+from structjax.app.labels.spans import Span
+from structjax.app.model.judging import Judged
+from structjax.host import archive
+
+_WORST, _LABELS, _TOKENS, _CHARACTERS = 30, 25, 300, 1000  # The most that are shown.
+_LEAST_IN_BIN = 5
+
+
+class _Token(NamedTuple):
+    """A token, with the parts that open before it and those that close after it."""
+
+    text: str
+    opens: list[tuple[str, str]]  # Each part's label, and its kind as in `errors.Pair`.
+    closes: int
+
+
+def check_replaceable(path: archive.Path) -> None:
+    """Raises unless the file is new, empty or an earlier report."""
+    archive.check_writable(path)
+    start = archive.first_bytes(path)
+    if start and b'<meta name="generator" content="structjax">' not in start:
+        raise FileExistsError(
+            f"{path} is not a structjax report, and would be overwritten: choose another file, or "
+            "delete it first"
+        )
+
+
+def write(path: archive.Path, judged: Judged, summary: Mapping[str, Any], title: str = "") -> None:
+    """Writes the page, given `judged.summary()`."""
+    import jinja2
+
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, ""),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    hits, gold, predicted = judged.counts.T
+    wrong = gold + predicted - 2 * hits
+    worst = np.argsort(-wrong, kind="stable")[: min(_WORST, np.count_nonzero(wrong))]
+    page = environment.get_template("report.html").render(
+        title=title,
+        summary=summary,
+        confusion=judged.parts and _confusion(judged.parts),
+        reliability=_points(judged.reliability),
+        examples=[_example(judged, index) for index in worst.tolist()],
+        wrong=np.count_nonzero(wrong),
+        total=len(wrong),
+    )
+    with archive.replacing(path) as file:
+        file.write(page.encode("utf-8", "backslashreplace"))
+
+
+def _confusion(parts: Sequence[errors.Parts]) -> dict[str, Any]:
+    """Returns the matrix of the labels that take part in most errors, and then of no label."""
+    counts, trouble = errors.confusions(parts), collections.Counter[Any]()
+    for pair, count in counts.items():
+        trouble.update(dict.fromkeys(pair, count * (pair[0] != pair[1])))
+    labels = [label for label, _ in trouble.most_common() if label is not None]
+    kept = [*sorted(labels[:_LABELS], key=str), *[None] * (None in trouble)]
+    rows = [[counts[gold, predicted] for predicted in kept] for gold in kept]
+    return {"labels": kept, "rows": rows, "left_out": len(labels[_LABELS:])}
+
+
+def _points(bins: np.ndarray | None) -> list[tuple[int, float, float]]:
+    """Returns the count, the mean probability and the share of gold labels of each full bin."""
+    rows = [] if bins is None else bins.tolist()
+    return [(int(n), sure / n, right / n) for n, sure, right in rows if n >= _LEAST_IN_BIN]
+
+
+def _example(judged: Judged, index: int) -> dict[str, Any]:
+    tokens = [token[:_CHARACTERS] for token in judged.shown[index]()]
+    if judged.parts is None:
+        sides = [[_Token(str(side[index]), [], 0)] for side in (judged.gold, judged.predicted)]
+        return {"index": index, "text": " ".join(tokens), "sides": sides}
+    pairs = list(errors.paired(*judged.parts[index]))
+    marks = [[(own[side], own.kind) for own in pairs if own[side]] for side in (1, 2)]
+    if judged.task.name == "labels":
+        sides = [[_Token("", [(part.label, kind)], 1) for part, kind in own] for own in marks]
+        return {"index": index, "text": " ".join(tokens), "sides": sides}
+    errors_at = (part.start for own in marks for part, kind in own if kind != "right")
+    first = max(0, min(min(errors_at, default=0) - _TOKENS // 10, len(tokens) - _TOKENS))
+    shown = range(len(tokens))[first : first + _TOKENS]
+    text = f"Tokens {shown[0]} to {shown[-1]} of {len(tokens)}" if len(tokens) > _TOKENS else ""
+    return {"index": index, "text": text, "sides": [_marked(tokens, own, shown) for own in marks]}
+
+
+def _marked(tokens: list[str], marks: list[tuple[Span, str]], shown: range) -> list[_Token]:
+    opens, closes = collections.defaultdict(list), collections.Counter[int]()
+    for part, kind in sorted(marks, key=lambda mark: -mark[0].end):
+        if part.start in shown:
+            opens[part.start].append((part.label, kind))
+            closes[min(part.end, shown.stop) - 1] += 1
+    return [_Token(tokens[place], opens[place], closes[place]) for place in shown]
