@@ -56,6 +56,8 @@ class Batch(NamedTuple):
 
     examples: Examples
     written: Callable[[Predictions], str]
+    reader: Reader
+    records: list[Any]
 
 
 def read(
@@ -109,7 +111,7 @@ def stream(
             examples = dataclasses.replace(reader.examples(records), schema=dict(reader.found))
             if examples.outputs != []:  # All its rows may have been unlabelled.
                 found = True
-                yield Batch(examples, functools.partial(reader.written, records))
+                yield Batch(examples, functools.partial(reader.written, records), reader, records)
     if not found:
         message = f"{', '.join(map(str, paths))}: there are no examples"
         if gold:

@@ -20,7 +20,7 @@ def bracket_counts(gold: Sequence[str], predicted: Sequence[str]) -> dict[str, C
     Counts(hits=0, gold=1, predicted=0)
     """
     tallies = [collections.Counter[str]() for _ in Counts._fields]
-    for sentence in _compared(gold, predicted):
+    for sentence in compared(gold, predicted):
         for tally, brackets in zip(tallies, sentence, strict=True):
             tally.update(bracket.label for bracket in brackets.elements())
     labels = sorted(tallies[1] | tallies[2])
@@ -48,7 +48,7 @@ def tree_scores(
       Black et al. (1991), A Procedure for Quantitatively Comparing the Syntactic Coverage of
       English Grammars.
     """
-    rows = [(hits.total(), (a + b).total(), a == b) for hits, a, b in _compared(gold, predicted)]
+    rows = [(hits.total(), (a + b).total(), a == b) for hits, a, b in compared(gold, predicted)]
     if not rows:
         raise ValueError("gold has no tree to score")
     weights = scoring_weights(sample_weight, len(rows))
@@ -56,7 +56,7 @@ def tree_scores(
     return {"sentences": len(rows), "bracket_f1": 2 * hits / (total or 1), "exact_match": exact}
 
 
-def _compared(gold: Any, predicted: Any) -> Iterator[tuple[collections.Counter[Bracket], ...]]:
+def compared(gold: Any, predicted: Any) -> Iterator[tuple[collections.Counter[Bracket], ...]]:
     """Yields each sentence's brackets that are right, that are gold, and that are predicted."""
     gold, predicted = read_trees(gold, "gold tree"), read_trees(predicted, "predicted tree")
     if len(gold) != len(predicted):

@@ -10,7 +10,9 @@ import numpy as np
 from structjax.app.data.examples import Counts, Expected
 from structjax.app.featurize.span_features import SpanFeatures, span_features
 from structjax.app.labels import brackets, trees
+from structjax.app.labels.errors import Parts
 from structjax.app.labels.grammar import Grammar, grammar
+from structjax.app.labels.spans import Span
 from structjax.app.labels.trees import Bracket
 from structjax.app.options import Options
 from structjax.app.tasks import limits
@@ -136,6 +138,17 @@ class TreeTask(Task):
     def counts(self, gold: Any, predicted: Any) -> dict[Any, Counts]:
         """Returns the counts of each label's brackets."""
         return brackets.bracket_counts(gold, predicted)
+
+    def parts(self, gold: Any, predicted: Any) -> list[Parts]:
+        """Returns the brackets that are scored."""
+        return [
+            tuple([Span(b.start, b.end, b.label) for b in side.elements()] for side in sides)  # type: ignore[misc]
+            for _, *sides in brackets.compared(gold, predicted)
+        ]
+
+    def site_bounds(self, tokens: int, sites: int) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the ends of the spans."""
+        return span_sites.bounds(np.arange(sites))
 
     def _likely_brackets(self, probabilities: np.ndarray) -> dict[Bracket, float]:
         """Adds up, at each span of one sentence, the symbols that stand for the same phrase."""
