@@ -17,6 +17,7 @@ SCHEMES = ("auto", "none", "IOB1", "IOB2", "IOBES", "BILOU", "BMES", "BMEWO", "B
 REPEATED = ("gazetteer", "templates", "word_features")  # Their flags may be given several times.
 
 MAX_NBEST = 10_000
+MAX_BIAS = 1_000_000
 
 
 def _option(default: Any, kind: Any, explanation: str, *, zero: bool = False) -> Any:
@@ -54,6 +55,8 @@ class Options:
     word_features: Any = _option(None, str, "NAME=REGEX: a feature of the words that match")
     dropout: float | None = _option(None, float, "the share of features a pass hides", zero=True)
     nonempty: Any = _option("auto", ("auto", True, False), "whether every row gets some label")
+    recall_bias: Any = _option(0.0, float, "above 0 predicts more labels or spans, below 0 fewer")
+    tune_biases: bool = _option(False, bool, "whether to fit each label's bias to the dev data")
     budget: int | None = _option(None, int, "the most support rows that an online learner keeps")
     landmarks: int | None = _option(None, int, "stand in for a kernel; 0 is exact", zero=True)
     embeddings: Any = _option(None, str, "a pretrained encoder, or a file of word vectors")
@@ -113,6 +116,15 @@ def checked_count(name: str, count: Any) -> int:
     return count
 
 
+def checked_bias(bias: Any) -> Any:
+    """Returns a `recall_bias`, which is a number of either sign or a dict of those, or raises."""
+    if isinstance(bias, Mapping):
+        return {label: checked_bias(own) for label, own in bias.items()}
+    if not isinstance(bias, numbers.Real) or not abs(bias) <= MAX_BIAS:  # type: ignore[operator]
+        raise ValueError(f"recall_bias must be a number from -{MAX_BIAS} to {MAX_BIAS}, got {bias!r}")
+    return float(bias)
+
+
 def checked_names(tag_names: Any) -> tuple[str, ...]:
     """Returns the names that a list holds, or a string with commas between them."""
     names = [*map(str.strip, tag_names.split(","))] if isinstance(tag_names, str) else tag_names
@@ -126,6 +138,8 @@ def _checked(field: dataclasses.Field[Any], value: Any) -> Any:
     is_open = value is None and field.default is None
     if name == "tag_names" and not is_open:
         return checked_names(value)
+    if name == "recall_bias":
+        return checked_bias(value)
     if name in REPEATED and not is_open:
         check = {"gazetteer": _gazetteer, "word_features": _word_features}.get(name)
         return check(value) if check else _strings(name, value)

@@ -51,7 +51,7 @@ def _of_model(path: str, arguments: argparse.Namespace) -> Judged:
     for batch in files.stream(arguments.data, shared.reading(arguments), say, expected, gold=True):
         inputs, own = batch.examples.inputs, batch.examples.outputs or ()
         with shared.naming(arguments.data):
-            scored = model.score(inputs, notice=say, devices=arguments.devices)
+            scored = model.score(inputs, None, say, arguments.devices, options.recall_bias)
             predicted.extend(scored.best())
             if arguments.report:
                 shown += judging.shown(inputs, len(own))
@@ -63,6 +63,8 @@ def _of_model(path: str, arguments: argparse.Namespace) -> Judged:
 
 
 def _of_file(path: str, arguments: argparse.Namespace) -> Judged:
+    if arguments.recall_bias is not None:
+        raise ValueError("--recall_bias needs --model, since predictions are made already")
     examples, predicted = predictions.read(path, arguments.data, shared.reading(arguments), say)
     gold: Any = examples.outputs
     task: Task = TreeTask(None, None)  # type: ignore[arg-type]  # Scores need no grammar.

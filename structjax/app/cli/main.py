@@ -97,6 +97,12 @@ def parse(words: list[str]) -> argparse.Namespace:
             if field.name in ("labels", "ignore", "tag_names", "devices"):
                 _add_option(command, field)
         command.add_argument("--embeddings", help="where the model's encoder has moved to")
+        command.add_argument(
+            "--recall_bias",
+            type=float,
+            metavar="B",
+            help="above 0 predicts more labels or spans, below 0 fewer (default: the model's)",
+        )
     predict.add_argument("--output", metavar="FILE", help="by default standard output")
     predict.add_argument(
         "--nbest", type=int, metavar="K", help="add the K best outputs and their scores"

@@ -29,12 +29,14 @@ def run(arguments: argparse.Namespace) -> None:
         _check_replaceable(arguments.output)
     cache.start()
     model = model_file.load(arguments.model, embeddings=arguments.embeddings)
-    expected = model.task.expected(model.schema)
+    expected, options = model.task.expected(model.schema), shared.overridden(model.options, arguments)
+    model.bias(options.recall_bias)  # Refuses a wrong one before the data are read.
     batches = files.stream(arguments.data, shared.reading(arguments), say, expected, gold=False)
 
     def written(batch: files.Batch) -> bytes:
         with shared.naming(arguments.data):
-            scored = model.score(batch.examples.inputs, notice=say, devices=arguments.devices)
+            inputs = batch.examples.inputs
+            scored = model.score(inputs, None, say, arguments.devices, options.recall_bias)
             predictions = _predictions(scored, count, arguments.confidence)
         return batch.written(predictions).encode("utf-8", "backslashreplace")
 

@@ -30,7 +30,7 @@ def run(arguments: argparse.Namespace) -> None:
     processes.join(arguments)
     import jax
 
-    from structjax.app.model import learning, model_file
+    from structjax.app.model import finishing, learning, model_file
     from structjax.app.model.fitting import Reporter
     from structjax.app.tasks.label_task import LabelTask, label_task
     from structjax.app.tasks.labelled import Labelled
@@ -60,7 +60,7 @@ def run(arguments: argparse.Namespace) -> None:
             gold = shared.gold_outputs(training.model.task, found.outputs or (), options)
         dev = Labelled(found.inputs, gold)
     with shared.naming(arguments.data, options.checkpoint):
-        model = training.run(dev)
+        model = finishing.trained(training, dev)
     if devices.leads(mesh):
         model_file.save(model, arguments.model)
         say(f"Wrote {arguments.model}: the model after epoch {model.facts['epoch']}.")

@@ -13,11 +13,11 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, check_random_state
 
-from structjax.app.model import explanation, judging, learning, model_file
+from structjax.app.model import explanation, finishing, judging, learning, model_file
 from structjax.app.model import report as page
 from structjax.app.model.fitting import Reporter, Training
 from structjax.app.model.model import Model, Scored
-from structjax.app.options import Options, checked_count
+from structjax.app.options import Options, checked_bias, checked_count
 from structjax.app.tasks.label_task import LabelTask
 from structjax.app.tasks.labelled import Labelled, take
 from structjax.host import archive
@@ -34,6 +34,7 @@ class Estimator(BaseEstimator):
 
     _task: ClassVar[str]
     devices: int
+    recall_bias: Any
     model_: Model
 
     def __init__(
@@ -64,6 +65,8 @@ class Estimator(BaseEstimator):
         word_features: Any = None,
         dropout: float | None = None,
         nonempty: bool | str = "auto",
+        recall_bias: float | dict[Any, float] = 0.0,
+        tune_biases: bool = False,
         budget: int | None = None,
         landmarks: int | None = None,
         embeddings: Any = None,
@@ -98,9 +101,8 @@ class Estimator(BaseEstimator):
         self.__dict__.pop("model_", None)
         training = self._begin(X, y, sample_weight, None, self._options())
         has_dev = X_dev is not None or y_dev is not None
-        self.model_ = training.run(
-            self._labelled(training.model, X_dev, y_dev) if has_dev else None
-        )
+        dev = self._labelled(training.model, X_dev, y_dev) if has_dev else None
+        self.model_ = finishing.trained(training, dev)
         return self
 
     def partial_fit(
@@ -195,7 +197,7 @@ class Estimator(BaseEstimator):
         check_is_fitted(self)
         inputs = take(self._inputs(X), np.array([example]))
         training = None if X_train is None else self._inputs(X_train)
-        return explanation.explained(self.model_, inputs, token, training)
+        return explanation.explained(self.model_, self._score(inputs), token, training)
 
     def compress(self, rows: int) -> Self:
         """Shrinks a fitted kernel model, as the function `compress` does.
@@ -214,7 +216,9 @@ class Estimator(BaseEstimator):
           path: A new or empty file, or an earlier model. Any other raises `FileExistsError`.
         """
         check_is_fitted(self)
-        model_file.save(self.model_, path)
+        self.model_.bias(bias := checked_bias(self.recall_bias))  # It may have been set since `fit`.
+        options = dataclasses.replace(self.model_.options, recall_bias=bias)
+        model_file.save(dataclasses.replace(self.model_, options=options), path)
 
     @property
     def options_(self) -> dict[str, Any]:
@@ -275,12 +279,15 @@ class Estimator(BaseEstimator):
     def _scored(self, X: Any) -> Scored:
         if not hasattr(self, "model_"):  # The check takes a thirtieth of a sentence's time.
             check_is_fitted(self)
-        return self.model_.score(self._inputs(X), devices=self.devices)
+        return self._score(self._inputs(X))
+
+    def _score(self, inputs: Any) -> Scored:
+        return self.model_.score(inputs, devices=self.devices, recall_bias=self.recall_bias)
 
     def _judged(self, X: Any, y: Any, for_report: bool) -> judging.Judged:
         check_is_fitted(self)
         inputs, gold, _ = self._labelled(self.model_, X, y)
-        scored = self.model_.score(inputs, devices=self.devices)
+        scored = self._score(inputs)
         if len(gold) != len(scored.lengths):
             raise ValueError(f"there are {len(scored.lengths)} inputs, but {len(gold)} outputs")
         shown = judging.shown(inputs, len(gold)) if for_report else ()

@@ -71,7 +71,7 @@ class LabelVectorClassifier(ClassifierMixin, Estimator):
         """
         check_is_fitted(self)
         inputs, gold, _ = self._labelled(self.model_, X, y)
-        predicted = self.model_.score(inputs, devices=self.devices).best()
+        predicted = self._score(inputs).best()
         check_consistent_length(gold, predicted)
         known, unseen = np.hsplit(gold, [predicted.shape[1]])
         right = (known == predicted).all(axis=1) & ~unseen.any(axis=1)

@@ -19,20 +19,19 @@ _REASONS, _FEATURES = 8, 4  # How many are listed, and how many describe a suppo
 
 
 def explained(
-    model: Model, inputs: Any, token: int | None = None, training: Any = None
+    model: Model, scored: Scored, token: int | None = None, training: Any = None
 ) -> list[dict[str, Any]]:
     """Returns the reasons for each decision about one input. See `Estimator.explain`.
 
     Args:
       model: Predicts.
-      inputs: A batch of one.
+      scored: What it makes of a batch of one input.
       token: Only the decisions about this token, from 0.
       training: The training inputs, among which a kernel's support rows are looked up.
     """
-    sites, words = model.sites(inputs), shown_tokens(inputs, 0)
+    x, words = _own_view(model, model.sites(scored.inputs)), shown_tokens(scored.inputs, 0)
     if token is not None and not 0 <= token < len(words):
         raise ValueError(f"token must be from 0 to {len(words) - 1}, got {token}")
-    scored, x = model.score(inputs, sites), _own_view(model, sites)
     starts, ends = model.task.site_bounds(len(words), x.shape[0])
     decisions = list(_decisions(scored)) if x.shape[0] else []
     if token is not None:
@@ -66,7 +65,7 @@ def _own_view(model: Model, sites: Any) -> Any:
 
 def _decisions(scored: Scored) -> Iterator[tuple[int, int, int]]:
     """Yields each site with its predicted column and the likeliest other one, or -1 for none."""
-    task, potentials = scored.task, scored.potentials
+    task, potentials = scored.task, scored.biased
     marginals = potentials.marginals(scored.temperature)
     if potentials.structure.layout.one_site:
         on = scored.best()[0] > 0

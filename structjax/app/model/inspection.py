@@ -31,6 +31,9 @@ def summary(model: Model) -> dict[str, Any]:
             if (value := getattr(options, field.name)) is not None and not callable(value)
         },
     }
+    found["options"]["recall_bias"] = model.options.recall_bias
+    if model.biases is not None:
+        found["biases"] = dict(zip(map(str, model.task.labels), model.biases.tolist(), strict=True))
     if options.word_features:
         patterns = options.word_features.items()
         found["options"]["word_features"] = {n: "function" if callable(f) else f for n, f in patterns}

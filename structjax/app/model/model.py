@@ -13,9 +13,10 @@ from structjax.app.featurize.text_features import TextFeatures
 from structjax.app.model.embedded import with_vectors
 from structjax.app.model.learned import Learned
 from structjax.app.model.recipe import Recipe
-from structjax.app.options import Options
+from structjax.app.options import Options, checked_bias
 from structjax.app.tasks.sequence_task import checked_tokens
 from structjax.app.tasks.task import Notice, Sites, Task
+from structjax.core import shapes
 from structjax.core.protocols import Scorer
 from structjax.core.rows.inputs import HostMatrix
 from structjax.core.trainer import Trainer
@@ -37,6 +38,7 @@ class Model:
         options: As the user gave them.
         facts: About the training run, to report. They are empty before it.
         schema: As in `Examples`.
+        biases: In log odds, what searches add for each label, if that was tuned.
     """
 
     task: Task
@@ -47,6 +49,7 @@ class Model:
     options: Options
     facts: Mapping[str, Any]
     schema: Mapping[str, Any]
+    biases: np.ndarray | None = None
 
     @functools.cached_property
     def trainer(self) -> Trainer:
@@ -131,8 +134,11 @@ class Model:
         sites: Sites | None = None,
         notice: Notice = warnings.warn,
         devices: int | None = None,
+        recall_bias: Any = None,
     ) -> "Scored":
         """Returns the potentials of inputs, from which all answers follow."""
+        recall_bias = self.options.recall_bias if recall_bias is None else recall_bias
+        bias = self.bias(recall_bias, self.biases)
         mesh = of_size(self.options.devices if devices is None else devices, local=True)
         if sites is None and self._of_words is not None:
             sentences, lengths = checked_tokens(inputs)
@@ -142,7 +148,27 @@ class Model:
             sites = sites or self.sites(inputs)
             rows = self.potentials(self.recipe.matrix(self.task, sites), mesh)
             lengths = sites.lengths
-        return self.scored(rows, lengths, inputs, notice, mesh)
+        scored = self.scored(rows, lengths, inputs, notice, mesh)
+        return scored if bias is None else dataclasses.replace(scored, bias=bias)
+
+    def bias(self, recall_bias: Any, tuned: np.ndarray | None = None) -> np.ndarray | None:
+        """Returns what a search adds to each site's potentials, given biases in log odds."""
+        if not (given := checked_bias(recall_bias)) and tuned is None:
+            return None
+        task, counts = self.task, self.task.recall_counts()
+        is_fixed = getattr(task, "is_classes", task.name == "sequence" and np.all(counts))
+        if counts is None or (is_fixed and not isinstance(given, dict)):
+            raise ValueError(
+                "recall_bias has nothing to move, since all of this model's outputs have as many "
+                "labels" + ("" if counts is None else ": in Python, give it a dict by label")
+            )
+        if isinstance(given, dict):
+            names = list(map(task.label_names, task.column_names))
+            for name in set(given).difference(*names):
+                raise ValueError(f"recall_bias names {name!r}, which is not a label")
+            given = [next((given[name] for name in own if name in given), 0) for own in names]
+        odds = counts * np.asarray(given) + (0 if tuned is None else tuned)
+        return shapes.padded(odds * self.temperature, self.trainer.structure.layout.width)
 
     def potentials(self, x: HostMatrix, mesh: Mesh | None = None) -> np.ndarray:
         """Returns the potentials of rows that are already scaled."""
@@ -181,19 +207,28 @@ class Scored:
     temperature: float
     inputs: Any
     notice: Notice
+    bias: np.ndarray | None = None  # Added in searches. Probabilities stay calibrated without it.
 
     @property
     def lengths(self) -> np.ndarray:
         """How many sites each example has."""
         return self.potentials.lengths
 
+    @property
+    def biased(self) -> Potentials:
+        """The potentials that are searched."""
+        if self.bias is None:
+            return self.potentials
+        sites = self.potentials.sites
+        return dataclasses.replace(self.potentials, sites=sites + self.bias.astype(sites.dtype))
+
     def best(self) -> Any:
         """Returns the best output of each input."""
-        return self.task.best(self.potentials, self.temperature, self.inputs, self.notice)
+        return self.task.best(self.biased, self.temperature, self.inputs, self.notice)
 
     def nbest(self, count: int) -> list[list[tuple[Any, float]]]:
         """Returns up to `count` pairs of an output and its score for each input, best first."""
-        return self.task.nbest(self.potentials, self.temperature, self.inputs, self.notice, count)
+        return self.task.nbest(self.biased, self.temperature, self.inputs, self.notice, count)
 
     def probabilities(self) -> np.ndarray:
         """Returns each site's probability of each of the task's labels."""

@@ -141,6 +141,10 @@ class LabelTask(Task):
         pairs = self.pairs if order == 2 else None
         return label_vector(size, order=order, pairs=pairs, cost=cost, margin=margin)
 
+    def recall_counts(self) -> np.ndarray:
+        """Returns 1 for each label."""
+        return np.ones(len(self.labels))
+
     def matrix(self, rows: Iterable[Iterable[Hashable]]) -> np.ndarray:
         """Returns the outputs that have these labels on."""
         rows = respelled(rows, self.labels)

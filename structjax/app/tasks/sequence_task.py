@@ -148,6 +148,12 @@ class SequenceTask(TokenInputs, Task):
             structure, allowed=jax.device_put(self.tags.allowed_with(self.labels))
         )
 
+    def recall_counts(self) -> np.ndarray:
+        """Returns 1 for the tags that start a span, or else for all but O."""
+        if self.tags.scheme is None:
+            return np.array([tag != spans.OUTSIDE for tag in self.tags.tags])
+        return np.array([spans.split_tag(tag)[0] in "BS" for tag in self.tags.tags])
+
     def label_names(self, label: Any) -> list[Any]:
         """Returns a tag, and its type of span."""
         return [label, spans.split_tag(label)[1]] if self.tags.scheme else [label]

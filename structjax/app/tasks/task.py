@@ -112,6 +112,13 @@ class Task(Inputs):
         """Returns a weight for each of a site's columns, given one in all or for each label."""
         return np.broadcast_to(weights, len(self.labels))
 
+    def recall_counts(self) -> np.ndarray | None:
+        """Returns how many labels or spans each of `column_names` adds to an output.
+
+        It is None if all outputs have as many, so that recall cannot be bought with precision.
+        """
+        return None
+
     def label_names(self, label: Any) -> list[Any]:
         """Returns the names by which an option may mean a label, the most exact first."""
         return [label]
