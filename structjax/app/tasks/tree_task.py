@@ -75,6 +75,10 @@ class TreeTask(Task):
         """Returns the task whose grammar has the rules of these trees too."""
         return TreeTask(self.grammar.extended(outputs), self.features)
 
+    def recall_counts(self) -> np.ndarray:
+        """Returns how many phrases each symbol stands for."""
+        return np.array([len(trees.phrases_of(symbol)) for symbol in self.labels])
+
     def label_names(self, label: str) -> list[str]:
         """Returns a symbol, and the phrases that it stands for."""
         return [label, *trees.phrases_of(label)]
