@@ -18,6 +18,7 @@ from structjax.app.model.model import Model
 from structjax.app.options import Options
 from structjax.app.tasks.labelled import Labelled
 from structjax.app.tasks.sequence_task import named_tags
+from structjax.core import shapes
 
 
 class SequenceTagger(Estimator):
@@ -49,11 +50,14 @@ class SequenceTagger(Estimator):
         )
         return [list(itertools.islice(rows, length)) for length in scored.lengths]
 
-    def predict_spans(self, texts: Iterable[str]) -> list[list[dict[str, Any]]]:
+    def predict_spans(
+        self, texts: Iterable[str], *, confidence: bool = False
+    ) -> list[list[dict[str, Any]]]:
         """Returns the `start`, `end`, `label` and `text` of each span in each raw text.
 
         Args:
-          texts: Strings, which are split into tokens here. A blank line ends a sequence.
+          texts: Strings, which are cut into tokens and sentences as the training data were.
+          confidence: Whether each span also gets the probability of its least sure tag.
         """
         check_is_fitted(self)
         is_one = isinstance(texts, str | Mapping) or getattr(texts, "ndim", 1) != 1
@@ -70,8 +74,11 @@ class SequenceTagger(Estimator):
         if (expected.inputs, expected.token_columns) != ("columns", 1) or not has_spans:
             raise ValueError("predict_spans needs a tagger of plain words whose tags mark spans")
         documents = [Document.of(text, expected) for text in texts]
-        tags = iter(self.predict([words for document in documents for words in document.inputs]))
-        return [own.spans([tag for _ in own.sequences for tag in next(tags)]) for own in documents]
+        scored = self._scored([words for document in documents for words in document.inputs])
+        best, sizes = scored.best(), np.array([len(own.offsets) for own in documents], int)
+        tags = shapes.cut([*itertools.chain(*best)], sizes)
+        sure = shapes.cut([*itertools.chain(*scored.confidences(best))], sizes) if confidence else ()
+        return [Document.spans(*own) for own in itertools.zip_longest(documents, tags, sure)]
 
     def predict_single(self, xseq: Any) -> list[Hashable]:
         """Returns the tags of one sequence."""

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from structjax.app.data.examples import Expected
 from structjax.app.io import tokens
+from structjax.app.io.splitting import Habits
 from structjax.app.labels.spans import read_spans
 
 _BLANK_LINE = re.compile(r"(?>\r\n|[\n\r\x85\u2028])\s*?[\n\r\x85\u2028]|[\f\u2029]")
@@ -20,8 +21,8 @@ class Document(NamedTuple):
       text: The text as it was given.
       offsets: The start and the end of each token.
       paragraphs: The runs of tokens between blank lines. An empty text has one.
-      sequences: The runs that are tagged apart: the paragraphs, unless the model learns from
-        whole texts.
+      sequences: The runs that are tagged apart: the sentences if the model learned from those, or
+        else the paragraphs, unless it learned from whole texts.
     """
 
     text: str
@@ -36,10 +37,17 @@ class Document(NamedTuple):
         if name not in (None, tokens.TOKENIZER):
             raise ValueError(f"the model needs the tokenizer {name!r}, which this version lacks")
         offsets = tokens.tokenize(text)
+        learned = expected and expected.schema.get("habits")  # Older models have none.
+        habits = Habits(**learned) if learned else None
+        if habits and not name:  # A model of annotated texts learned from the tokens as they are.
+            offsets = habits.joined(text, offsets)
         breaks = {bisect.bisect(offsets, match.span()) for match in _BLANK_LINE.finditer(text)}
-        bounds = [0, *sorted(breaks - {0, len(offsets)}), len(offsets)]
-        paragraphs = list(itertools.starmap(slice, itertools.pairwise(bounds)))
-        return Document(text, offsets, paragraphs, [slice(None)] if name else paragraphs)
+        paragraphs = _runs(breaks, len(offsets))
+        if habits and habits.sentences:
+            breaks.update(habits.sentence_starts(text, offsets))
+        elif name:
+            breaks.clear()
+        return Document(text, offsets, paragraphs, _runs(breaks, len(offsets)))
 
     @property
     def inputs(self) -> list[list[str]]:
@@ -74,3 +82,8 @@ class Document(NamedTuple):
         if confidence is not None:
             span["confidence"] = round(float(min(confidence[first:stop])), 4)
         return span
+
+
+def _runs(breaks: set[int], size: int) -> list[slice]:
+    bounds = [0, *sorted(breaks - {0, size}), size]
+    return list(itertools.starmap(slice, itertools.pairwise(bounds)))

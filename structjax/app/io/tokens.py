@@ -55,6 +55,11 @@ def tokenize(text: str) -> list[tuple[int, int]]:
     return [match.span() for match in _TOKEN.finditer(text.translate(_CLASSES))]
 
 
+def is_word(token: str) -> bool:
+    """Returns whether a token starts with a digit, or with a letter of a script that has spaces."""
+    return bool(token) and _CLASSES[ord(token[0])] in "a0"
+
+
 def words(text: str, offsets: Offsets) -> list[str]:
     """Returns the tokens at these offsets."""
     return [text[start:end] for start, end in offsets]

@@ -67,7 +67,9 @@ class Training:
         packed = loop.pack(
             trainer, mesh, x, y, lengths, shuffle=options.shuffle, sample_weight=data.weights
         )
-        model = dataclasses.replace(model, row_size=max(model.row_size, longest_row(x)))
+        schema = model.schema if model.facts else {**model.schema, **task.remembered(data.inputs)}
+        row_size = max(model.row_size, longest_row(x))
+        model = dataclasses.replace(model, row_size=row_size, schema=schema)
         # A checkpoint, or a model that goes on, has its weights in the features' own order.
         is_new = not model.facts and options.checkpoint is None
         if is_new and options.kernel == "linear" and hasattr(x, "indptr"):

@@ -19,6 +19,7 @@ from structjax.app.featurize.named import NamedFeatures
 from structjax.app.featurize.sequences import checked_inputs, placed_tokens, stacked, token_kind
 from structjax.app.featurize.template_choice import chosen_templates
 from structjax.app.featurize.text_features import TextFeatures
+from structjax.app.io.splitting import Habits
 from structjax.app.io.tokens import TOKENIZER
 from structjax.app.labels import metrics, spans
 from structjax.app.labels.errors import Parts
@@ -61,6 +62,13 @@ class TokenInputs(Inputs):
             raise ValueError("embeddings need tokens that are words, or tuples that start with one")
         tokens = Tokens.of(checked_tokens(inputs)[0], [0])
         return shapes.cut(tokens.columns[0].cells(), tokens.lengths)
+
+    def remembered(self, inputs: Any) -> dict[str, Any]:
+        """Returns how the words were cut, if the model can take raw text."""
+        if self.kind != "columns" or getattr(self.features, "token_columns", 1) > 1:
+            return {}
+        tokens = Tokens.of(checked_tokens(inputs)[0], [0])
+        return {"habits": Habits.of(tokens.columns[0], tokens.lengths)._asdict()}
 
 
 @dataclasses.dataclass(frozen=True)

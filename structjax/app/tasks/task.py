@@ -57,6 +57,10 @@ class Inputs:
         """Returns the sequences of words for an encoder."""
         raise NotImplementedError
 
+    def remembered(self, inputs: Any) -> dict[str, Any]:
+        """Returns what readers are to know of the training inputs, as part of `Examples.schema`."""
+        return {}
+
     def embedded(self, vectors: np.ndarray, lengths: np.ndarray) -> Any:
         """Returns a row for each site, given the vectors of `words` and `Sites.lengths`."""
         return vectors.reshape(-1, self.vectors_per_site * vectors.shape[1])
