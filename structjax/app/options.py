@@ -50,6 +50,7 @@ class Options:
     window: int | None = _option(None, int, "tokens of context on each side", zero=True)
     scheme: str = _option("auto", SCHEMES, "how tags mark spans")
     tag_names: Any = _option(None, str, "the names of the tags 0, 1, 2 and so on, with commas")
+    unknown: Any = _option(None, str, "the tag that means that a token is not annotated")
     gazetteer: Any = _option(None, str, "a file with a name a line, and after a tab its type")
     templates: Any = _option(None, str, "one more template, such as 'lower[-2]&lower[0]'")
     word_features: Any = _option(None, str, "NAME=REGEX: a feature of the words that match")
@@ -66,6 +67,8 @@ class Options:
     seed: int = _option(0, int, "the same seed gives the same model", zero=True)
     devices: int = _option(1, int, "how many JAX devices to use")
     checkpoint: Any = _option(None, str, "a file to save progress in, and to resume from")
+    init: Any = _option(None, str, "a saved model to go on from")
+    tune: bool = _option(False, bool, "whether to search for better options than the defaults")
 
     def checked(self) -> "Options":
         """Returns these options as plain Python values, or raises and names a wrong one."""
@@ -77,6 +80,10 @@ class Options:
             raise ValueError(
                 "budget is for online learners: use pa1, or compress the trained model"
             )
+        if not isinstance(options.init, str | None):
+            raise ValueError(f"init must be the path of a saved model, got {options.init!r}")
+        if options.init and options.tune:
+            raise ValueError("tune chooses the options that init has settled: give one of them")
         if options.budget and options.landmarks:
             raise ValueError("budget and landmarks both bound a kernel model: give one of them")
         if not isinstance(options.embeddings, str | Callable | None):
@@ -100,7 +107,7 @@ def ignored(given: Options, kernel: Any, task: str) -> list[str]:
         "budget landmarks": kernel == "linear",
         "embedding_layer": given.embeddings is None,
         "order window scheme tag_names": task != "sequence",
-        "gazetteer templates word_features": task != "sequence",
+        "unknown gazetteer templates word_features": task != "sequence",
         "nonempty": task != "labels",
         "miss_weight": given.cost in ("zero_one", "average") or given.learner == "crf",
         "C": given.learner in ("perceptron", "pa", "svm_hard"),
@@ -114,6 +121,11 @@ def checked_count(name: str, count: Any) -> int:
     if (count := _number(name, count, int)) > MAX_NBEST:
         raise ValueError(f"{name} is {count:,}, and the limit is {MAX_NBEST:,}")
     return count
+
+
+def checked_size(name: str, size: Any) -> int:
+    """Returns how many examples are asked for, or raises."""
+    return _number(name, size, int)
 
 
 def checked_bias(bias: Any) -> Any:
@@ -143,7 +155,7 @@ def _checked(field: dataclasses.Field[Any], value: Any) -> Any:
     if name in REPEATED and not is_open:
         check = {"gazetteer": _gazetteer, "word_features": _word_features}.get(name)
         return check(value) if check else _strings(name, value)
-    if name == "embeddings" and isinstance(value, os.PathLike):
+    if name in ("embeddings", "init") and isinstance(value, os.PathLike):
         return os.path.abspath(value)
     if is_open or kind is str or (name == "kernel" and callable(value)):
         return value

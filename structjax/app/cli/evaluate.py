@@ -9,7 +9,7 @@ from structjax.app.cli import cache, shared
 from structjax.app.cli.terminal import print_table, say
 from structjax.app.io import files, predictions
 from structjax.app.io.spellings import respelled
-from structjax.app.labels.tags import tag_set
+from structjax.app.labels.unknown_tags import known_tag_set
 from structjax.app.model import judging, model_file, report
 from structjax.app.model.judging import Judged
 from structjax.app.tasks.label_task import LabelTask
@@ -76,7 +76,7 @@ def _of_file(path: str, arguments: argparse.Namespace) -> Judged:
             gold, predicted = task.matrix(gold), task.matrix(predicted)  # type: ignore[assignment]
         elif examples.task == "sequence":
             gold = shared.gold_tags(gold, arguments)
-            task = SequenceTask(tag_set([*gold, *predicted]), 0, "")
+            task = SequenceTask(known_tag_set([*gold, *predicted], scheme="auto"), 0, "")
     return Judged(task, gold, predicted, judging.shown(examples.inputs, len(predicted)))
 
 

@@ -94,7 +94,7 @@ def parse(words: list[str]) -> argparse.Namespace:
     processes.add_flags(train)
     for command in (predict, evaluate, explain):
         for field in dataclasses.fields(Options):
-            if field.name in ("labels", "ignore", "tag_names", "devices"):
+            if field.name in ("labels", "ignore", "tag_names", "unknown", "devices"):
                 _add_option(command, field)
         command.add_argument("--embeddings", help="where the model's encoder has moved to")
         command.add_argument(
@@ -106,6 +106,9 @@ def parse(words: list[str]) -> argparse.Namespace:
     predict.add_argument("--output", metavar="FILE", help="by default standard output")
     predict.add_argument(
         "--nbest", type=int, metavar="K", help="add the K best outputs and their scores"
+    )
+    predict.add_argument(
+        "--uncertain", type=int, metavar="N", help="write only the N that most need annotating"
     )
     _add_switch(predict, "confidence", False, "add calibrated probabilities")
     _add_judging(evaluate, explain)

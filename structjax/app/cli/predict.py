@@ -9,13 +9,15 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from typing import IO, Any
 
+import numpy as np
+
 from structjax.app.cli import cache, shared
 from structjax.app.cli.terminal import say
 from structjax.app.data.examples import Predictions
-from structjax.app.io import files
-from structjax.app.model import model_file
+from structjax.app.io import excerpts, files
+from structjax.app.model import doubts, model_file
 from structjax.app.model.model import Scored
-from structjax.app.options import checked_count
+from structjax.app.options import checked_count, checked_size
 from structjax.host import archive
 
 _THREADS = 2  # More would wait for the interpreter's lock.
@@ -24,6 +26,7 @@ _THREADS = 2  # More would wait for the interpreter's lock.
 def run(arguments: argparse.Namespace) -> None:
     """Reads, predicts and writes, a batch at a time."""
     count = 0 if arguments.nbest is None else checked_count("nbest", arguments.nbest)
+    few = 0 if arguments.uncertain is None else checked_size("uncertain", arguments.uncertain)
     shared.check_distinct(arguments, "output")
     if arguments.output not in (None, "-"):
         _check_replaceable(arguments.output)
@@ -31,23 +34,45 @@ def run(arguments: argparse.Namespace) -> None:
     model = model_file.load(arguments.model, embeddings=arguments.embeddings)
     expected, options = model.task.expected(model.schema), shared.overridden(model.options, arguments)
     model.bias(options.recall_bias)  # Refuses a wrong one before the data are read.
-    batches = files.stream(arguments.data, shared.reading(arguments), say, expected, gold=False)
+    gold = arguments.unknown is not None  # Then the file's other tags are kept.
+    if gold and model.task.name != "sequence":
+        raise ValueError(f"--unknown is for tags, but the model is for the task {model.task.name}")
+    batches = files.stream(arguments.data, shared.reading(arguments), say, expected, gold=gold)
 
-    def written(batch: files.Batch) -> bytes:
+    def answered(batch: files.Batch) -> tuple[files.Batch, Scored, Predictions]:
         with shared.naming(arguments.data):
-            inputs = batch.examples.inputs
+            inputs, known = batch.examples.inputs, batch.examples.outputs or ()
             scored = model.score(inputs, None, say, arguments.devices, options.recall_bias)
-            predictions = _predictions(scored, count, arguments.confidence)
-        return batch.written(predictions).encode("utf-8", "backslashreplace")
+            scored = scored.given(shared.gold_outputs(model.task, known, options)) if gold else scored
+            return batch, scored, _predictions(scored, count, arguments.confidence)
+
+    def written(batch: files.Batch) -> str:
+        return batch.written(answered(batch)[2])
 
     with _opened(arguments.output) as output:
-        for text in _overlapped(written, batches):
-            rest = memoryview(text)
+        texts = _neediest(map(answered, batches), few) if few else _overlapped(written, batches)
+        for text in texts:
+            rest = memoryview(text.encode("utf-8", "backslashreplace"))
             while rest:  # Under `python -u`, a write may take only a part and say nothing.
                 rest = rest[output.write(rest) :]
 
 
-def _overlapped(function: Callable[[Any], bytes], items: Iterable[Any]) -> Iterator[bytes]:
+def _neediest(answered: Iterable[tuple[files.Batch, Scored, Predictions]], count: int) -> list[str]:
+    """Returns the text of the examples that most need annotating, in the file's order."""
+    header, texts, needs, format = "", [], [], ""
+    for batch, scored, predictions in answered:
+        own, format = iter(doubts.doubts(scored)), batch.examples.schema["format"]
+        for text, size in excerpts.pieces(batch, predictions, is_first=not texts):
+            if size:
+                texts.append(text)
+                needs.append(sum(itertools.islice(own, size)))
+            else:
+                header = text
+    chosen = sorted(doubts.most_doubtful(np.array(needs), count))
+    return [header, excerpts.joined([texts[place] for place in chosen], format)]
+
+
+def _overlapped(function: Callable[[Any], str], items: Iterable[Any]) -> Iterator[str]:
     """Yields `map(function, items)` from two threads, and reads only as far ahead as they are."""
     with concurrent.futures.ThreadPoolExecutor(_THREADS) as pool:
         running = []

@@ -25,7 +25,7 @@ def reading(arguments: argparse.Namespace) -> Reading:
 
 def overridden(options: Options, arguments: argparse.Namespace) -> Options:
     """Returns a model's options, with those that the flags of `predict` or `evaluate` replace."""
-    flags = {name: getattr(arguments, name) for name in ("tag_names", "recall_bias")}
+    flags = {name: getattr(arguments, name) for name in ("tag_names", "unknown", "recall_bias")}
     given = {name: value for name, value in flags.items() if value is not None}
     checked = Options(**given).checked()
     return dataclasses.replace(options, **{name: getattr(checked, name) for name in given})
@@ -33,9 +33,10 @@ def overridden(options: Options, arguments: argparse.Namespace) -> Options:
 
 def gold_tags(outputs: Sequence[Any], options: Any) -> Any:
     """Returns a file's tags as options or flags say that they are meant."""
+    from structjax.app.labels import unknown_tags
     from structjax.app.tasks.sequence_task import named_tags
 
-    return named_tags(outputs, options.tag_names)
+    return named_tags(unknown_tags.marked(outputs, options.unknown), options.tag_names)
 
 
 def gold_outputs(task: "Task", outputs: Sequence[Any], options: Options) -> Any:

@@ -22,16 +22,18 @@ def run(arguments: argparse.Namespace) -> None:
     archive.check_writable(arguments.model, "model")
     if options.checkpoint is not None:
         archive.check_writable(options.checkpoint, "checkpoint")
-    examples = files.read(arguments.data, reading, say)
-    with shared.naming(arguments.data):
-        limits.check_examples(examples)
+    if options.init is None:
+        examples = files.read(arguments.data, reading, say)
+        with shared.naming(arguments.data):
+            limits.check_examples(examples)
 
     cache.start()  # Only now, so that a bad file or flag is refused at once.
     processes.join(arguments)
     import jax
 
-    from structjax.app.model import finishing, learning, model_file
+    from structjax.app.model import continuing, finishing, learning, model_file
     from structjax.app.model.fitting import Reporter
+    from structjax.app.model.model import Model
     from structjax.app.tasks.label_task import LabelTask, label_task
     from structjax.app.tasks.labelled import Labelled
     from structjax.host import devices
@@ -40,25 +42,31 @@ def run(arguments: argparse.Namespace) -> None:
         options = dataclasses.replace(options, devices=jax.device_count())
     mesh = devices.of_size(options.devices)
 
-    with shared.naming(arguments.data):
-        task: LabelTask | str = examples.task
-        outputs: Any = examples.outputs
-        if examples.task == "labels":
-            task = label_task(examples.label_columns, outputs)
-            outputs = task.matrix(outputs)
-        elif examples.task == "sequence":
-            outputs = shared.gold_tags(outputs, options)
-        data = Labelled(examples.inputs, outputs, examples.weights)
-        reporter = Reporter(say, say, sys.stderr.isatty())
-        training = learning.begin(task, data, options, reporter, examples.schema)
-    dev = None
-    if arguments.dev:
-        found = files.read(
-            arguments.dev, reading, say, training.model.task.expected(examples.schema)
-        )
-        with shared.naming(arguments.dev):
-            gold = shared.gold_outputs(training.model.task, found.outputs or (), options)
-        dev = Labelled(found.inputs, gold)
+    def labelled(paths: list[str], model: Model) -> Labelled:
+        """Reads files as those of the model were read."""
+        found = files.read(paths, reading, say, model.task.expected(model.schema))
+        with shared.naming(paths):
+            gold = shared.gold_outputs(model.task, found.outputs or (), model.options)
+        return Labelled(found.inputs, gold, found.weights)
+
+    reporter = Reporter(say, say, sys.stderr.isatty())
+    if options.init is not None:
+        start = continuing.opened(options)
+        data = labelled(arguments.data, start)
+        with shared.naming(arguments.data):
+            training = continuing.training(start, data, reporter)
+    else:
+        with shared.naming(arguments.data):
+            task: LabelTask | str = examples.task
+            outputs: Any = examples.outputs
+            if examples.task == "labels":
+                task = label_task(examples.label_columns, outputs)
+                outputs = task.matrix(outputs)
+            elif examples.task == "sequence":
+                outputs = shared.gold_tags(outputs, options)
+            data = Labelled(examples.inputs, outputs, examples.weights)
+            training = learning.begin(task, data, options, reporter, examples.schema)
+    dev = labelled(arguments.dev, training.model) if arguments.dev else None
     with shared.naming(arguments.data, options.checkpoint):
         model = finishing.trained(training, dev)
     if devices.leads(mesh):

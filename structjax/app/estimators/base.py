@@ -13,11 +13,19 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, check_random_state
 
-from structjax.app.model import explanation, finishing, judging, learning, model_file
+from structjax.app.model import (
+    continuing,
+    doubts,
+    explanation,
+    finishing,
+    judging,
+    learning,
+    model_file,
+)
 from structjax.app.model import report as page
 from structjax.app.model.fitting import Reporter, Training
 from structjax.app.model.model import Model, Scored
-from structjax.app.options import Options, checked_bias, checked_count
+from structjax.app.options import Options, checked_bias, checked_count, checked_size
 from structjax.app.tasks.label_task import LabelTask
 from structjax.app.tasks.labelled import Labelled, take
 from structjax.host import archive
@@ -60,6 +68,7 @@ class Estimator(BaseEstimator):
         window: int | None = None,
         scheme: str = "auto",
         tag_names: str | Sequence[str] | None = None,
+        unknown: Any = None,
         gazetteer: Any = None,
         templates: str | Sequence[str] | None = None,
         word_features: Any = None,
@@ -76,6 +85,8 @@ class Estimator(BaseEstimator):
         random_state: Any = 0,
         devices: int = 1,
         checkpoint: archive.Path | None = None,
+        init: archive.Path | None = None,
+        tune: bool = False,
         verbose: bool = False,
     ) -> None:
         self.__dict__.update({k: v for k, v in locals().items() if k != "self"})
@@ -89,7 +100,7 @@ class Estimator(BaseEstimator):
         X_dev: Any = None,
         y_dev: Any = None,
     ) -> Self:
-        """Trains from zero.
+        """Trains from zero, or from the model that `init` names.
 
         Args:
           X: The inputs.
@@ -179,6 +190,15 @@ class Estimator(BaseEstimator):
             page.write(report, judged, summary)
         return summary
 
+    def uncertain(self, X: Any, count: int) -> np.ndarray:
+        """Returns the places in `X` of the inputs that most need annotating, neediest first.
+
+        Args:
+          X: The inputs.
+          count: How many to pick.
+        """
+        return doubts.most_doubtful(doubts.doubts(self._scored(X)), checked_size("count", count))
+
     def explain(
         self, X: Any, example: int = 0, *, token: int | None = None, X_train: Any = None
     ) -> list[dict[str, Any]]:
@@ -257,6 +277,11 @@ class Estimator(BaseEstimator):
         return tags
 
     def _begin(self, X: Any, y: Any, weights: Any, classes: Any, options: Options) -> Training:
+        if options.init is not None:
+            if (model := continuing.opened(options)).task.name != self._task:
+                raise ValueError(f"{options.init} is for the task {model.task.name}, not {self._task}")
+            data = self._labelled(model, X, y)._replace(weights=weights)
+            return continuing.training(model, data, self._reporter())
         task, data = self._new_task(X, y, classes)
         return learning.begin(
             task, data._replace(weights=weights), options, self._reporter(), {}, classes

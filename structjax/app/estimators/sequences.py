@@ -11,10 +11,11 @@ from structjax.app.data.sample_weights import scoring_weights
 from structjax.app.data.sequences import checked_sequences
 from structjax.app.estimators.base import Estimator
 from structjax.app.io.documents import Document
+from structjax.app.labels import unknown_tags
 from structjax.app.labels.tags import distinct_tags
 from structjax.app.model import inspection
 from structjax.app.model.fitting import Training
-from structjax.app.model.model import Model
+from structjax.app.model.model import Model, Scored
 from structjax.app.options import Options
 from structjax.app.tasks.labelled import Labelled
 from structjax.app.tasks.sequence_task import named_tags
@@ -26,8 +27,8 @@ class SequenceTagger(Estimator):
 
     `X` is a list of sequences. Each is a list of words, of tuples of a word and other columns, of
     feature dicts or of lists of feature names, a `pycrfsuite.ItemSequence`, or a matrix of shape
-    `[tokens, features]`. `y` has a list of strings or integers for each. The options are those of
-    `structjax train`, with `random_state` for its `seed`.
+    `[tokens, features]`. `y` has a list of strings or integers for each, with None for a token that
+    is not annotated. The options are those of `structjax train`, with `random_state` for its `seed`.
 
     Examples:
       >>> X = [["Ana", "left", "Lima"], ["in", "Lima"]]
@@ -41,10 +42,25 @@ class SequenceTagger(Estimator):
 
     _task = "sequence"
     tag_names: Any
+    unknown: Any
 
-    def predict_marginals(self, X: Any) -> list[list[dict[Hashable, float]]]:
-        """Returns, for each token of each sequence, a dict from each tag to its probability."""
-        scored = self._scored(X)
+    def predict(self, X: Any, *, known: Any = None) -> list[list[Hashable]]:
+        """Returns the best tags of each sequence.
+
+        Args:
+          X: Sequences of the kind that `fit` took.
+          known: For each sequence, the tags that its tokens must get, with None where they are free.
+        """
+        return self._outputs(self._given(X, known).best())
+
+    def predict_marginals(self, X: Any, *, known: Any = None) -> list[list[dict[Hashable, float]]]:
+        """Returns, for each token of each sequence, a dict from each tag to its probability.
+
+        Args:
+          X: The sequences.
+          known: As in `predict`.
+        """
+        scored = self._given(X, known)
         rows = (
             dict(zip(self.classes_, row, strict=True)) for row in scored.probabilities().tolist()
         )
@@ -89,7 +105,7 @@ class SequenceTagger(Estimator):
         return self.predict_marginals([xseq])[0]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Returns the share of tokens that get the right tag.
+        """Returns the share of the annotated tokens that get the right tag.
 
         Args:
           X: The sequences.
@@ -97,13 +113,12 @@ class SequenceTagger(Estimator):
           sample_weight: How many times each sequence's tokens count, of shape `[sequences]`.
         """
         predicted = self.predict(X)
-        lengths = list(map(len, predicted))
-        gold = checked_sequences(self._gold(y), "tags", lengths)
-        if not sum(lengths):
+        gold = checked_sequences(self._gold(y), "tags", list(map(len, predicted)))
+        if not sum(lengths := list(map(len, unknown_tags.known(gold)))):
             raise ValueError("X has no token to score")
         weights = scoring_weights(sample_weight, len(lengths), repeats=lengths)
         pairs = zip(itertools.chain(*gold), itertools.chain(*predicted), strict=True)
-        return float(np.average([a == b for a, b in pairs], weights=weights))
+        return float(np.average([a == b for a, b in pairs if a is not None], weights=weights))
 
     @property
     def classes_(self) -> list[Hashable]:
@@ -125,11 +140,20 @@ class SequenceTagger(Estimator):
 
     def _labelled(self, model: Model | None, X: Any, y: Any) -> Labelled:
         data = super()._labelled(model, X, y)
-        return data._replace(outputs=self._gold(data.outputs))
+        gold = self._gold(data.outputs)
+        if model is not None:  # One that comes from `init` may have these options of its own.
+            gold = unknown_tags.marked(gold, model.options.unknown)
+            gold = named_tags(gold, None if self.tag_names else model.options.tag_names)
+        return data._replace(outputs=gold)
 
     def _gold(self, y: Any) -> Any:
-        distinct_tags(y := checked_sequences(y, "tags"))  # It names a token that has no tag.
+        y = unknown_tags.marked(checked_sequences(y, "tags"), self.unknown)
+        distinct_tags(y, or_none=True)  # It names a token that has no tag.
         return named_tags(y, self.tag_names)
+
+    def _given(self, X: Any, known: Any) -> Scored:
+        scored = self._scored(X)
+        return scored if known is None else scored.given(self._gold(known))
 
     def _begin(self, X: Any, y: Any, weights: Any, classes: Any, options: Options) -> Training:
         classes = None if classes is None else self._gold([classes])[0]

@@ -47,7 +47,7 @@ def chosen_templates(
 
 
 def _doubt(values: Iterable[str], tags: Sequence[Hashable]) -> float:
-    """Returns the entropy of the tags given the values, summed over the tokens."""
-    values = list(values)
-    totals, pairs = collections.Counter(values), collections.Counter(zip(values, tags, strict=True))
+    """Returns the entropy of the tags given the values, summed over the tokens that have one."""
+    known = [pair for pair in zip(values, tags, strict=True) if pair[1] is not None]
+    totals, pairs = collections.Counter(value for value, _ in known), collections.Counter(known)
     return sum(count * math.log(totals[value] / count) for (value, _), count in pairs.items())

@@ -60,7 +60,8 @@ def sequence_scores(
     A span counts if its ends and its label are right, as in the CoNLL scorer.
 
     Args:
-      gold: A list of tags for each sequence.
+      gold: A list of tags for each sequence. A token with None is not counted, and then there is no
+        span F1.
       predicted: Lists of the same lengths.
 
     Returns:
@@ -76,7 +77,7 @@ def sequence_scores(
     gold = checked_sequences(gold, "gold")
     predicted = checked_sequences(predicted, "predicted tags", [len(tags) for tags in gold])
     tokens = zip(itertools.chain(*gold), itertools.chain(*predicted), strict=True)
-    right = [a == b for a, b in tokens]
+    right = [a == b for a, b in tokens if a is not None]
     if not right:
         raise ValueError("gold has no token to score")
     scores = {"sequences": len(gold), "tokens": len(right), "token_accuracy": float(np.mean(right))}

@@ -185,11 +185,13 @@ def tag_set(
     return _tag_set(seen, found, _WITH_ENDS if ends else _WITHOUT_ENDS)
 
 
-def distinct_tags(sequences: Sequence[Sequence[Hashable]]) -> tuple[Hashable, ...]:
+def distinct_tags(
+    sequences: Sequence[Sequence[Hashable]], *, or_none: bool = False
+) -> tuple[Hashable, ...]:
     """Returns the tags in the order in which they first come, or names a token that has none."""
     for index, tags in enumerate(sequences):
         for place, tag in enumerate(tags):
-            is_plain = isinstance(tag, str) and tag
+            is_plain = (isinstance(tag, str) and tag) or (or_none and tag is None)
             if not is_plain and (not isinstance(tag, Hashable) or str(tag) in _MISSING):
                 raise ValueError(f"sequence {index} has {tag!r} for the tag of token {place}")
     return tuple(dict.fromkeys(itertools.chain.from_iterable(sequences)))

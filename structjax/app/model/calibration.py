@@ -21,10 +21,11 @@ _RANGE, _STEPS = 16.0, 8  # The search covers this factor around the potentials'
 def temperature(scored: Scored, truth: np.ndarray) -> float | None:
     """Returns the temperature of least Brier score on examples that the model has not seen.
 
-    `truth` is `Task.truth` of their outputs. The result is None if they are too few.
+    `truth` is `Task.truth` of their outputs, masked where unknown. The result is None if they are
+    too few.
     """
     sample, sites = _sample(scored, _MOST_WORK)
-    if len(sites) < _LEAST_SITES:
+    if np.ma.count(truth[sites, :1]) < _LEAST_SITES:
         return None
 
     @functools.cache

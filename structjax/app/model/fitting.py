@@ -17,9 +17,10 @@ from structjax.app.model import calibration, defaults
 from structjax.app.model.learned import Learned
 from structjax.app.model.model import Model, Scored
 from structjax.app.tasks.labelled import Labelled, take
-from structjax.app.tasks.task import Notice, Sites, main_score
+from structjax.app.tasks.task import Notice, Sites, Task, main_score
 from structjax.core import shapes
 from structjax.core.dataset import Dataset
+from structjax.core.partial import Allowed
 from structjax.core.rows.inputs import longest_row, matrix_arrays
 from structjax.core.state import State
 from structjax.core.trainer import Trainer
@@ -62,7 +63,9 @@ class Training:
         """Packs the examples."""
         task, recipe, options = model.task, model.recipe, model.recipe.options
         trainer, mesh = recipe.trainer(task, sites.x.shape[0]), devices.of_size(options.devices)
-        x, y, numbers = recipe.matrix(task, sites), task.encode(data.outputs, sites.lengths), None
+        x, y, numbers = recipe.matrix(task, sites), _gold(task, data.outputs, sites.lengths), None
+        if isinstance(y, Allowed) and trainer.remembers:
+            raise ValueError("an SVM needs every tag: with unknown ones, use pa1 or crf")
         lengths = None if trainer.structure.layout.one_site else sites.lengths
         packed = loop.pack(
             trainer, mesh, x, y, lengths, shuffle=options.shuffle, sample_weight=data.weights
@@ -83,7 +86,7 @@ class Training:
         if not trainer.structure.exact and not model.facts:
             self.reporter.notice(INEXACT.capitalize() + ".")
         dev_sites = dev and model.sites(dev.inputs, self.reporter.progress)
-        is_calibrated = model.facts.get("calibrated", model.temperature != 1)
+        is_calibrated = not dev and model.facts.get("calibrated", model.temperature != 1)
 
         def on_dev(model: Model) -> Scored:
             return model.score(dev.inputs, dev_sites, lambda _: None)  # type: ignore[union-attr]
@@ -121,7 +124,7 @@ class Training:
             temperature = model.temperature
         elif dev and dev_sites:
             temperature = calibration.temperature(
-                on_dev(trained), model.task.truth(dev.outputs, dev_sites.lengths)
+                on_dev(trained), _truth(model.task, dev.outputs, dev_sites.lengths)
             )
         elif options.learner == "crf":  # Its scores are logarithms of probabilities already.
             temperature = 1.0
@@ -176,5 +179,18 @@ class Training:
         lengths = np.diff(self.packed.starts).astype(int)
         x = self.packed.inputs.to_host(shapes.sites_of(places, lengths))
         model = dataclasses.replace(self.model, learned=Learned.of(self.trainer, state))
-        truth = model.task.truth(take(self.data.outputs, examples), lengths[places])
+        truth = _truth(model.task, take(self.data.outputs, examples), lengths[places])
         return model.scored(model.potentials(x), lengths[places]), truth
+
+
+def _gold(task: Task, outputs: Any, lengths: np.ndarray) -> Any:
+    """Returns outputs as the trainer takes them."""
+    if task.known_sites(outputs, lengths).all():
+        return task.encode(outputs, lengths)
+    return Allowed(task.allowed(outputs, lengths))
+
+
+def _truth(task: Task, outputs: Any, lengths: np.ndarray) -> np.ndarray:
+    """Returns `Task.truth`, masked at the sites where it is unknown."""
+    truth, known = task.truth(outputs, lengths), task.known_sites(outputs, lengths)
+    return truth if known.all() else np.ma.array(truth, mask=~known[:, None] | (truth & False))

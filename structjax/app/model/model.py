@@ -17,6 +17,7 @@ from structjax.app.options import Options, checked_bias
 from structjax.app.tasks.sequence_task import checked_tokens
 from structjax.app.tasks.task import Notice, Sites, Task
 from structjax.core import shapes
+from structjax.core.dataset import invalid_examples
 from structjax.core.protocols import Scorer
 from structjax.core.rows.inputs import HostMatrix
 from structjax.core.trainer import Trainer
@@ -221,6 +222,14 @@ class Scored:
             return self.potentials
         sites = self.potentials.sites
         return dataclasses.replace(self.potentials, sites=sites + self.bias.astype(sites.dtype))
+
+    def given(self, outputs: Any) -> "Scored":
+        """Returns the same with only those outputs that agree with partly known ones."""
+        mask, structure = self.task.allowed(outputs, self.lengths), self.potentials.structure
+        for example in invalid_examples(structure, np.int32(mask), self.lengths, True)[:1]:
+            raise ValueError(f"the model has no output with the known tags of sequence {example}")
+        potentials = dataclasses.replace(self.potentials, allowed=np.int32(mask))
+        return dataclasses.replace(self, potentials=potentials)
 
     def best(self) -> Any:
         """Returns the best output of each input."""

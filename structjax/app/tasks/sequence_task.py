@@ -21,9 +21,9 @@ from structjax.app.featurize.template_choice import chosen_templates
 from structjax.app.featurize.text_features import TextFeatures
 from structjax.app.io.splitting import Habits
 from structjax.app.io.tokens import TOKENIZER
-from structjax.app.labels import metrics, spans
+from structjax.app.labels import metrics, spans, unknown_tags
 from structjax.app.labels.errors import Parts
-from structjax.app.labels.tags import TagSet, distinct_tags, tag_set
+from structjax.app.labels.tags import TagSet, distinct_tags
 from structjax.app.options import Options, checked_names
 from structjax.app.tasks.limits import check_lengths
 from structjax.app.tasks.task import Inputs, Notice, Sites, Task, plain
@@ -117,11 +117,12 @@ class SequenceTask(TokenInputs, Task):
     def with_labels(self, outputs: Any) -> "SequenceTask":
         """Returns the task that knows the tags of these outputs too."""
         outputs = checked_sequences(outputs, "tags")
-        classes = [*self.labels, *map(plain, distinct_tags(outputs))]
+        classes = [*self.labels, *map(plain, distinct_tags(unknown_tags.known(outputs)))]
         tags = self.tags.extended(classes)
         if scheme := tags.scheme:
             # A gold tag that strays from the scheme is learned as the tag that should stand there.
-            classes += map(scheme.middle, spans.triples(*spans.joined(outputs)).words)
+            triples = spans.triples(*spans.joined(outputs)).words
+            classes += [scheme.middle(triple) for triple in triples if triple[1] is not None]
             if spans.OUTSIDE not in classes:  # Spans of one token let it tag any length.
                 classes += [scheme.middle((None, tag, None)) for tag in classes]
         return dataclasses.replace(self, tags=tags, classes=tuple(dict.fromkeys(classes)))
@@ -181,6 +182,16 @@ class SequenceTask(TokenInputs, Task):
         """Returns the numbers of all tags, joined."""
         return self.tags.encode(outputs, lengths)
 
+    def allowed(self, outputs: Any, lengths: np.ndarray) -> np.ndarray:
+        """Returns the tags that each token may have, where None stands for any."""
+        return unknown_tags.allowed(self.tags, checked_sequences(outputs, "tags", lengths))
+
+    def known_sites(self, outputs: Any, lengths: np.ndarray) -> np.ndarray:
+        """Returns which tokens have a tag."""
+        if not unknown_tags.has_any(outputs := checked_sequences(outputs, "tags", lengths)):
+            return super().known_sites(outputs, lengths)
+        return np.array([tag is not None for tags in outputs for tag in tags])
+
     def decode(self, y: np.ndarray, lengths: np.ndarray, inputs: Any, notice: Notice) -> Any:
         """Returns `Tokens`, which serve as a list of tags for each sequence."""
         return self.tags.written(y, lengths)
@@ -207,7 +218,7 @@ class SequenceTask(TokenInputs, Task):
         scores = metrics.sequence_scores(gold, predicted)
         if self.tags.scheme is None and tuple(self.labels) != (spans.OUTSIDE,):
             scores.pop("span_f1", None)
-        elif "span_f1" not in scores:  # A stray gold tag counts as outside any span.
+        elif "span_f1" not in scores:  # Some gold tag is unknown, or strays and marks no span.
             totals = np.sum([(0, 0, 0), *self.counts(gold, predicted).values()], axis=0)
             scores["span_f1"] = float(metrics.f1(*totals))
         return scores
@@ -222,14 +233,16 @@ class SequenceTask(TokenInputs, Task):
         return {label: Counts(*(side[label] for side in sides)) for label in labels}
 
     def parts(self, gold: Any, predicted: Any) -> list[Parts]:
-        """Returns the spans, or else each token with its tag."""
+        """Returns the spans, or else each token with its tag, that the known gold tags decide."""
 
-        def read(tags: Any) -> list[spans.Span]:
-            if self.tags.scheme is not None:
-                return spans.read_spans(tags)
-            return [spans.Span(place, place + 1, tag) for place, tag in enumerate(tags)]
+        def read(tags: Any, true: Any) -> list[spans.Span]:
+            if has_spans := self.tags.scheme is not None:
+                parts = spans.read_spans(tags)
+            else:
+                parts = [spans.Span(place, place + 1, tag) for place, tag in enumerate(tags)]
+            return unknown_tags.decided(parts, true, has_spans) if None in true else parts
 
-        return [(read(true), read(found)) for true, found in zip(gold, predicted, strict=True)]
+        return [(read(a, a), read(b, a)) for a, b in zip(gold, predicted, strict=True)]
 
 
 def sequence_task(
@@ -238,9 +251,9 @@ def sequence_task(
     """Returns the task of these examples, their features, and the window of the templates."""
     inputs, lengths = checked_tokens(inputs)
     outputs = checked_sequences(outputs, "tags", lengths)
-    tags = tag_set(outputs, scheme=options.scheme)
+    tags = unknown_tags.known_tag_set(outputs, scheme=options.scheme)
     if len(tags) > _WITH_ENDS[options.order]:
-        tags = tag_set(outputs, scheme=options.scheme, ends=False)
+        tags = unknown_tags.known_tag_set(outputs, scheme=options.scheme, ends=False)
     classes = () if classes is None else tuple(map(plain, distinct_tags([classes])))
     tags = tags.extended(classes)
     if tags.scheme is None:
@@ -260,6 +273,10 @@ def sequence_task(
 
 def stray_tags(task: SequenceTask, outputs: Any) -> str | None:
     """Returns a notice that names the cause, if tags look like those of spans but mark none."""
+    if unknown_tags.has_any(outputs):
+        outputs = unknown_tags.known(outputs)
+        if task.tags.scheme and task.tags.scheme.name in ("IOB1", "IOB2") and "O" not in task.labels:
+            return "No token is tagged O, so every token will be put in a span: tag some as O."
     if task.tags.scheme is not None or spans.detect_scheme(outputs):
         return None
     counts = collections.Counter(itertools.chain.from_iterable(outputs))
@@ -273,7 +290,10 @@ def stray_tags(task: SequenceTask, outputs: Any) -> str | None:
     if not odd:
         return f"{start} they follow none of the schemes {', '.join(spans.PREFIXES)}."
     index = next(i for i, tags in enumerate(outputs) if odd[0] in list(tags))
-    return f"{start} of {plain(odd[0])!r} in sequence {index}, which is neither O nor like B-PER."
+    return (
+        f"{start} of {plain(odd[0])!r} in sequence {index}, which is neither O nor like B-PER. If "
+        "it means that a token is not annotated, give it as the option unknown."
+    )
 
 
 def named_tags(outputs: Any, tag_names: Any) -> Any:
@@ -282,7 +302,7 @@ def named_tags(outputs: Any, tag_names: Any) -> Any:
         return outputs
     names, outputs = checked_names(tag_names), checked_sequences(outputs, "tags")
     known = {str(number): name for number, name in enumerate(names)}
-    for tag in distinct_tags(outputs):
+    for tag in distinct_tags(unknown_tags.known(outputs)):
         if str(tag) not in known and str(tag).lstrip("-").isdecimal():
             index = next(i for i, tags in enumerate(outputs) if tag in list(tags))
             raise ValueError(

@@ -131,6 +131,10 @@ class Task(Inputs):
         """Returns outputs as packed integers."""
         raise NotImplementedError
 
+    def allowed(self, outputs: Any, lengths: np.ndarray) -> np.ndarray:
+        """Returns the mask, as in `Allowed`, of outputs that are only partly known."""
+        raise ValueError(f"outputs cannot be partly known in the task {self.name}")
+
     def decode(self, y: np.ndarray, lengths: np.ndarray, inputs: Any, notice: Notice) -> Any:
         """Undoes `encode`."""
         return y

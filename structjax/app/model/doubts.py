@@ -1,0 +1,26 @@
+"""Picks the examples that a model would learn most from, by uncertainty sampling.
+
+References:
+  Settles and Craven (2008), An Analysis of Active Learning Strategies for Sequence Labeling Tasks.
+"""
+
+import numpy as np
+
+from structjax.app.model.model import Scored
+
+
+def doubts(scored: Scored) -> np.ndarray:
+    """Returns, for each example, the summed variance of all its labels at all its sites."""
+    sure, lengths = scored.probabilities().astype(float), scored.lengths
+    owners = np.arange(len(lengths)).repeat(lengths)
+    return np.bincount(owners, (sure * (1 - sure)).sum(axis=1), len(lengths))
+
+
+def most_doubtful(doubts: np.ndarray, count: int) -> np.ndarray:
+    """Returns the places of the largest doubts, largest first.
+
+    An example with exactly an earlier one's doubt is taken for a copy of it, and comes last.
+    """
+    is_copy = np.ones(len(doubts), bool)
+    is_copy[np.unique(doubts, return_index=True)[1]] = False
+    return np.lexsort((-doubts, is_copy))[:count]
