@@ -8,6 +8,7 @@ from structjax.app.cli.terminal import print_table, printable
 from structjax.app.model import inspection, model_file
 
 _TABLES = {
+    "trials": "What the search for options tried",
     "transitions": "The strongest transitions",
     "label_pairs": "The strongest label pairs",
     "rules": "The strongest rules",
@@ -27,7 +28,9 @@ def run(arguments: argparse.Namespace) -> None:
             print(printable(f"{name.replace('_', ' ')}: {_text(value)}"))
         elif value:
             print(f"\n{_TABLES[name]}:")
-            rows = [[_text(c) if isinstance(c, list) else c for c in row.values()] for row in value]
+            rows = [
+                [_text(c) if isinstance(c, list | dict) else c for c in row.values()] for row in value
+            ]
             print_table(list(value[0]), rows)
 
 

@@ -130,6 +130,8 @@ class Estimator(BaseEstimator):
         if not hasattr(self, "model_"):
             options = self._options()
             learning.check_online(options)
+            if options.tune or options.tune_biases:
+                raise ValueError("tune and tune_biases need all the data at once: call fit first")
             training = self._begin(
                 X, y, sample_weight, classes, dataclasses.replace(options, epochs=1)
             )
@@ -245,6 +247,12 @@ class Estimator(BaseEstimator):
         """The options, with what the data chose in place of None and "auto"."""
         check_is_fitted(self)
         return keywords(self.model_.recipe.chosen)
+
+    @property
+    def trials_(self) -> list[Any]:
+        """What `tune` tried: each trial's `round`, `examples`, changed `options` and `f1`."""
+        check_is_fitted(self)
+        return list(self.model_.trials)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickles the class by its public name, and the model in the form of its file."""

@@ -1,6 +1,6 @@
 """Takes a training through the steps that its options ask for, before its epochs and after."""
 
-from structjax.app.model import biases
+from structjax.app.model import biases, tuning
 from structjax.app.model.fitting import Training
 from structjax.app.model.model import Model
 from structjax.app.tasks.labelled import Labelled
@@ -12,5 +12,5 @@ def trained(training: Training, dev: Labelled | None) -> Model:
     training.model.bias(options.recall_bias)  # Refuses a wrong one before any work is done.
     if options.tune_biases:
         biases.check(training.model, dev)
-    model = training.run(dev)
+    model = (tuning.tuned(training, dev) if options.tune else training).run(dev)
     return biases.tuned(model, dev, training.reporter.say) if options.tune_biases and dev else model

@@ -80,13 +80,14 @@ class Training:
                 packed, numbers = locality.renumbered(packed)
         return Training(model, data, reporter, trainer, packed, numbers)
 
-    def run(self, dev: Labelled | None = None) -> Model:
+    def run(self, dev: Labelled | None = None, *, calibrate: bool = True) -> Model:
         """Returns the trained model. With `dev`, that of the best epoch, calibrated on `dev`."""
         model, trainer, options = self.model, self.trainer, self.model.recipe.options
         if not trainer.structure.exact and not model.facts:
             self.reporter.notice(INEXACT.capitalize() + ".")
         dev_sites = dev and model.sites(dev.inputs, self.reporter.progress)
         is_calibrated = not dev and model.facts.get("calibrated", model.temperature != 1)
+        is_calibrated |= not calibrate
 
         def on_dev(model: Model) -> Scored:
             return model.score(dev.inputs, dev_sites, lambda _: None)  # type: ignore[union-attr]

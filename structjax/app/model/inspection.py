@@ -32,6 +32,8 @@ def summary(model: Model) -> dict[str, Any]:
         },
     }
     found["options"]["recall_bias"] = model.options.recall_bias
+    if model.trials:
+        found["trials"] = list(model.trials)
     if model.biases is not None:
         found["biases"] = dict(zip(map(str, model.task.labels), model.biases.tolist(), strict=True))
     if options.word_features:

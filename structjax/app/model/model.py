@@ -40,6 +40,7 @@ class Model:
         facts: About the training run, to report. They are empty before it.
         schema: As in `Examples`.
         biases: In log odds, what searches add for each label, if that was tuned.
+        trials: What the search for its options tried, if there was one.
     """
 
     task: Task
@@ -51,6 +52,7 @@ class Model:
     facts: Mapping[str, Any]
     schema: Mapping[str, Any]
     biases: np.ndarray | None = None
+    trials: tuple[Mapping[str, Any], ...] = ()
 
     @functools.cached_property
     def trainer(self) -> Trainer:
