@@ -2,6 +2,8 @@ from .app.estimators.label_vectors import LabelVectorClassifier as LabelVectorCl
 from .app.estimators.loading import load as load
 from .app.estimators.loading import load_old_pickle as load_old_pickle
 from .app.estimators.sequences import SequenceTagger as SequenceTagger
+from .app.estimators.shortcuts import read as read
+from .app.estimators.shortcuts import span_scorer as span_scorer
 from .app.estimators.trees import TreeParser as TreeParser
 from .app.featurize.span_features import span_features as span_features
 from .app.featurize.templates import default_templates as default_templates
