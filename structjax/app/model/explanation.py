@@ -57,10 +57,7 @@ def explained(
 def _own_view(model: Model, sites: Any) -> Any:
     """Returns the rows of features that the scorer sees."""
     x = model.recipe.matrix(model.task, sites)
-    x = x.parts[FEATURES] if model.recipe.embedded else x
-    if not (isinstance(x, np.ndarray) or scipy.sparse.issparse(x)):
-        raise ValueError(f"explain does not support the task {model.task.name}")
-    return x
+    return x.parts[FEATURES] if model.recipe.embedded else x
 
 
 def _decisions(scored: Scored) -> Iterator[tuple[int, int, int]]:

@@ -141,6 +141,10 @@ class LabelTask(Task):
         pairs = self.pairs if order == 2 else None
         return label_vector(size, order=order, pairs=pairs, cost=cost, margin=margin)
 
+    def site_bounds(self, tokens: int, sites: int) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the row, as one token."""
+        return np.zeros(1, int), np.ones(1, int)
+
     def recall_counts(self) -> np.ndarray:
         """Returns 1 for each label."""
         return np.ones(len(self.labels))

@@ -157,6 +157,10 @@ class SequenceTask(TokenInputs, Task):
             structure, allowed=jax.device_put(self.tags.allowed_with(self.labels))
         )
 
+    def site_bounds(self, tokens: int, sites: int) -> tuple[np.ndarray, np.ndarray]:
+        """Returns each token alone."""
+        return np.arange(sites), np.arange(sites) + 1
+
     def recall_counts(self) -> np.ndarray:
         """Returns 1 for the tags that start a span, or else for all but O."""
         if self.tags.scheme is None:

@@ -188,10 +188,11 @@ class Task(Inputs):
         return np.ones(lengths.sum(), bool)
 
     def site_bounds(self, tokens: int, sites: int) -> tuple[np.ndarray, np.ndarray]:
-        """Returns the first token of each site of one example, and the token after its last."""
-        if sites != tokens:
-            raise ValueError(f"explain does not support the task {self.name}")
-        return np.arange(sites), np.arange(sites) + 1
+        """Returns the first token of each site of one example, and the token after its last.
+
+        A task has them if an output picks columns of `column_names` at each site.
+        """
+        raise ValueError(f"explain does not support the task {self.name}")
 
 
 def main_score(scores: Mapping[str, float]) -> tuple[str, float]:
