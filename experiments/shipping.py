@@ -74,9 +74,14 @@ def _raw(seed: int) -> dict[str, float]:
     """Scores the test set as tokens, and as documents by their spans' offsets."""
     tagger, (x, y) = _tagger(seed), _spanish("testb")
     texts, gold = zip(*_documents(x, y), strict=True)
-    found = [{(s["start"], s["end"], s["label"]) for s in own} for own in tagger.predict_spans(texts)]
+    found = [
+        {(s["start"], s["end"], s["label"]) for s in own} for own in tagger.predict_spans(texts)
+    ]
     hits = sum(len(a & b) for a, b in zip(gold, found, strict=True))
-    return {"tokens": sj.span_scorer(tagger, x, y), "text": 2 * hits / sum(map(len, [*gold, *found]))}
+    return {
+        "tokens": sj.span_scorer(tagger, x, y),
+        "text": 2 * hits / sum(map(len, [*gold, *found])),
+    }
 
 
 def _hidden(seed: int) -> dict[str, float]:
@@ -154,7 +159,9 @@ def _tuned(name: str, seed: int) -> dict[str, Any]:
         scores = json.loads((folder / "scores").read_text())
         tuned, usual = (sj.load(folder / own).options_ for own in flags)
     (score, defaults), *_ = scores["comparison"].items()
-    print(name, {key: value for key, value in tuned.items() if value != usual[key] and key != "tune"})
+    print(
+        name, {key: value for key, value in tuned.items() if value != usual[key] and key != "tune"}
+    )
     found = {"defaults": defaults, "tuned": scores[score], "p": scores["comparison"]["p_value"]}
     return found | {"seconds": seconds[1], "ratio": seconds[0] / seconds[1]}
 

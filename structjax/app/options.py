@@ -133,7 +133,9 @@ def checked_bias(bias: Any) -> Any:
     if isinstance(bias, Mapping):
         return {label: checked_bias(own) for label, own in bias.items()}
     if not isinstance(bias, numbers.Real) or not abs(bias) <= MAX_BIAS:  # type: ignore[operator]
-        raise ValueError(f"recall_bias must be a number from -{MAX_BIAS} to {MAX_BIAS}, got {bias!r}")
+        raise ValueError(
+            f"recall_bias must be a number from -{MAX_BIAS} to {MAX_BIAS}, got {bias!r}"
+        )
     return float(bias)
 
 

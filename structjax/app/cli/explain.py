@@ -46,7 +46,9 @@ def _example(arguments: argparse.Namespace, expected: Expected) -> Any:
         if 0 <= arguments.example - before < size:
             return take(inputs, np.array([arguments.example - before]))
         before += size
-    raise ValueError(f"--example counts from 0, and the data have {before}, got {arguments.example}")
+    raise ValueError(
+        f"--example counts from 0, and the data have {before}, got {arguments.example}"
+    )
 
 
 def _row(reason: dict[str, Any]) -> tuple[float, str]:

@@ -29,7 +29,8 @@ def run(arguments: argparse.Namespace) -> None:
         elif value:
             print(f"\n{_TABLES[name]}:")
             rows = [
-                [_text(c) if isinstance(c, list | dict) else c for c in row.values()] for row in value
+                [_text(c) if isinstance(c, list | dict) else c for c in row.values()]
+                for row in value
             ]
             print_table(list(value[0]), rows)
 

@@ -32,7 +32,10 @@ def run(arguments: argparse.Namespace) -> None:
         _check_replaceable(arguments.output)
     cache.start()
     model = model_file.load(arguments.model, embeddings=arguments.embeddings)
-    expected, options = model.task.expected(model.schema), shared.overridden(model.options, arguments)
+    expected, options = (
+        model.task.expected(model.schema),
+        shared.overridden(model.options, arguments),
+    )
     model.bias(options.recall_bias)  # Refuses a wrong one before the data are read.
     gold = arguments.unknown is not None  # Then the file's other tags are kept.
     if gold and model.task.name != "sequence":
@@ -43,7 +46,9 @@ def run(arguments: argparse.Namespace) -> None:
         with shared.naming(arguments.data):
             inputs, known = batch.examples.inputs, batch.examples.outputs or ()
             scored = model.score(inputs, None, say, arguments.devices, options.recall_bias)
-            scored = scored.given(shared.gold_outputs(model.task, known, options)) if gold else scored
+            scored = (
+                scored.given(shared.gold_outputs(model.task, known, options)) if gold else scored
+            )
             return batch, scored, _predictions(scored, count, arguments.confidence)
 
     def written(batch: files.Batch) -> str:

@@ -238,7 +238,9 @@ class Estimator(BaseEstimator):
           path: A new or empty file, or an earlier model. Any other raises `FileExistsError`.
         """
         check_is_fitted(self)
-        self.model_.bias(bias := checked_bias(self.recall_bias))  # It may have been set since `fit`.
+        self.model_.bias(
+            bias := checked_bias(self.recall_bias)
+        )  # It may have been set since `fit`.
         options = dataclasses.replace(self.model_.options, recall_bias=bias)
         model_file.save(dataclasses.replace(self.model_, options=options), path)
 
@@ -287,7 +289,9 @@ class Estimator(BaseEstimator):
     def _begin(self, X: Any, y: Any, weights: Any, classes: Any, options: Options) -> Training:
         if options.init is not None:
             if (model := continuing.opened(options)).task.name != self._task:
-                raise ValueError(f"{options.init} is for the task {model.task.name}, not {self._task}")
+                raise ValueError(
+                    f"{options.init} is for the task {model.task.name}, not {self._task}"
+                )
             data = self._labelled(model, X, y)._replace(weights=weights)
             return continuing.training(model, data, self._reporter())
         task, data = self._new_task(X, y, classes)

@@ -93,7 +93,9 @@ class SequenceTagger(Estimator):
         scored = self._scored([words for document in documents for words in document.inputs])
         best, sizes = scored.best(), np.array([len(own.offsets) for own in documents], int)
         tags = shapes.cut([*itertools.chain(*best)], sizes)
-        sure = shapes.cut([*itertools.chain(*scored.confidences(best))], sizes) if confidence else ()
+        sure = (
+            shapes.cut([*itertools.chain(*scored.confidences(best))], sizes) if confidence else ()
+        )
         return [Document.spans(*own) for own in itertools.zip_longest(documents, tags, sure)]
 
     def predict_single(self, xseq: Any) -> list[Hashable]:

@@ -31,7 +31,9 @@ def pieces(batch: Batch, predictions: Predictions, *, is_first: bool) -> Iterato
             if is_sentence:
                 yield "".join(line for line, _ in run) + "\n", 1
     elif isinstance(reader, TableReader):
-        rows = (_CSV_ROW if isinstance(reader, Delimited) else _LINE).findall(batch.written(predictions))
+        rows = (_CSV_ROW if isinstance(reader, Delimited) else _LINE).findall(
+            batch.written(predictions)
+        )
         if is_first and isinstance(reader, Arff | Delimited):
             start = rows.index("@data\n") if isinstance(reader, Arff) else _header(rows)
             yield "".join(rows[: start + 1]), 0

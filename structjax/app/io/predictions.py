@@ -83,7 +83,10 @@ def _of_columns(path: str, batch: files.Batch, has_gold: bool) -> tuple[Examples
     """The predicted tag comes before any confidence and n best, and after any gold tag."""
     found = _examples(path, batch.reader, ignore="") if has_gold else batch.examples
     rows = [
-        [(*([cells] if isinstance(cells, str) else cells), tag) for cells, tag in zip(*own, strict=True)]
+        [
+            (*([cells] if isinstance(cells, str) else cells), tag)
+            for cells, tag in zip(*own, strict=True)
+        ]
         for own in zip(found.inputs, found.outputs or (), strict=True)
     ]
     place = -1 - columns.doubts_in([row for own in rows[:100] for row in own])
@@ -109,7 +112,9 @@ def _of_table(path: str, batch: files.Batch) -> list[Any]:
         sheets = [record.inputs for record in kind(reading, _quiet, None, True).records(source)]
     rows = []
     for sheet in sheets:
-        cells = zip(*(column.read(sheet) for column in own if sheet.named(column.name)), strict=True)
+        cells = zip(
+            *(column.read(sheet) for column in own if sheet.named(column.name)), strict=True
+        )
         rows += [[label for on in row for label in on or ()] for row in cells]
     golds = [on for record in batch.records for on in gold[0].read(record.inputs)]
     if len(rows) != len(golds):
@@ -129,7 +134,9 @@ def _of_json(path: str, data: list[str], reading: Reading) -> list[Any]:
                 found.append(exports.given_tags(fields, len(words), "predicted_tags"))
             elif exports.given_marks(gold, set()) is not None:
                 # Beside other files, `spans` may be those that `predict` found in raw text.
-                spans = fields.get("predicted_spans", None if data == [path] else fields.get("spans"))
+                spans = fields.get(
+                    "predicted_spans", None if data == [path] else fields.get("spans")
+                )
                 if spans is None:
                     raise ValueError("the record has no predicted_spans")
                 text = exports.given_text(gold, [reading.text_key or "text"])

@@ -89,9 +89,13 @@ class Habits(NamedTuple):
         words = tokens.words(text, offsets) if self.sentences else []
         for at in (at for at, word in enumerate(words) if _ENDS.issuperset(word)):
             before, start = words[at - 1] if at else "", at + 1
-            while words[start:start + 1] and words[start] in _CLOSERS and _touch(offsets, start):
+            while words[start : start + 1] and words[start] in _CLOSERS and _touch(offsets, start):
                 start += 1
-            if start == len(words) or words[start][0].islower() or words[start][0] in {*_ENDS, ",", ";"}:
+            if (
+                start == len(words)
+                or words[start][0].islower()
+                or words[start][0] in {*_ENDS, ",", ";"}
+            ):
                 continue
             is_short = before in self.abbreviations or (len(before) == 1 and before.isupper())
             is_spaced = not (words[at].isascii() and _touch(offsets, start))
@@ -170,7 +174,9 @@ def _between_words(column: Column, lengths: np.ndarray) -> collections.Counter[s
     (words, numbers), lasts = column, _lasts(lengths)
     sites = np.flatnonzero(_having(column, {*_JOINERS}) & ~lasts & ~np.roll(lasts, 1))
     triples = (map(words.__getitem__, numbers[sites + offset].tolist()) for offset in (-1, 0, 1))
-    return collections.Counter(sign for a, sign, b in zip(*triples, strict=True) if _are_words(a, b))
+    return collections.Counter(
+        sign for a, sign, b in zip(*triples, strict=True) if _are_words(a, b)
+    )
 
 
 def _stops(column: Column, lengths: np.ndarray) -> collections.Counter[tuple[str, bool]]:

@@ -56,7 +56,9 @@ def confusions(examples: Sequence[Parts]) -> collections.Counter[tuple[str | Non
     found = collections.Counter[tuple[str | None, str | None]]()
     for kind, *pair in (pair for parts in examples for pair in paired(*parts)):
         gold, predicted = (part and part.label for part in pair)
-        found.update([(gold, None), (None, predicted)] if kind == "boundary" else [(gold, predicted)])
+        found.update(
+            [(gold, None), (None, predicted)] if kind == "boundary" else [(gold, predicted)]
+        )
     return found
 
 

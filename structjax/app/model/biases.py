@@ -30,7 +30,9 @@ def tuned(model: Model, dev: Labelled, say: Notice) -> Model:
     scored, gold = model.score(dev.inputs, recall_bias=0), dev.outputs[:, : len(model.task.labels)]
 
     def predicted(biases: Any) -> np.ndarray:
-        return dataclasses.replace(scored, bias=model.bias(0, biases + np.zeros(gold.shape[1]))).best()
+        return dataclasses.replace(
+            scored, bias=model.bias(0, biases + np.zeros(gold.shape[1]))
+        ).best()
 
     def both(y: np.ndarray) -> list[float]:
         scores = metrics.label_scores(gold, y)

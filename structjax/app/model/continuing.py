@@ -27,7 +27,9 @@ def opened(given: Options) -> Model:
         if name in _FREE:
             changes[name] = value
         elif value != getattr(model.recipe.chosen, name):
-            raise ValueError(f"{given.init} has settled {name}: leave it out, or train without init")
+            raise ValueError(
+                f"{given.init} has settled {name}: leave it out, or train without init"
+            )
     options = dataclasses.replace(model.options, **changes)
     if not {options.learner, model.options.learner} <= {*ONLINE_LEARNERS}:
         raise ValueError(
@@ -43,5 +45,7 @@ def training(model: Model, data: Labelled, reporter: Reporter) -> Training:
     epochs = options.epochs or max(epochs, _LEAST_EPOCHS)
     further = learning.further(model, data, options, reporter)
     recipe = further.model.recipe.continued(epochs=epochs, checkpoint=options.checkpoint)
-    reporter.say(f"Going on from {options.init} for {epochs} epochs, on {len(data.outputs):,} examples.")
+    reporter.say(
+        f"Going on from {options.init} for {epochs} epochs, on {len(data.outputs):,} examples."
+    )
     return dataclasses.replace(further, model=dataclasses.replace(further.model, recipe=recipe))

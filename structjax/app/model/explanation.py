@@ -41,8 +41,13 @@ def explained(
     for site, column, rival in [own for own in decisions if names[own[1]] != OUTSIDE] or decisions:
         sign = np.zeros(scored.potentials.sites.shape[1] + 1)  # The last stands for no label.
         sign[[column, rival]] = 1, -1
-        lead, shares = float(scored.potentials.sites[site] @ sign[:-1]), _shares(model, x[[site]], sign[:-1])
-        strongest = np.argsort(-abs(shares), kind="stable")[: min(_REASONS, np.count_nonzero(shares))]
+        lead, shares = (
+            float(scored.potentials.sites[site] @ sign[:-1]),
+            _shares(model, x[[site]], sign[:-1]),
+        )
+        strongest = np.argsort(-abs(shares), kind="stable")[
+            : min(_REASONS, np.count_nonzero(shares))
+        ]
         reasons = [{"row": int(row), "weight": float(shares[row])} for row in strongest]
         if model.recipe.embedded:
             reasons.append({"feature": "(embeddings)", "weight": lead - float(shares.sum())})
@@ -50,7 +55,9 @@ def explained(
         place = {"start": int(starts[site]), "end": int(ends[site]), "text": text}
         found.append(place | {"label": names[column], "rival": names[rival], "lead": lead})
         found[-1]["reasons"] = sorted(reasons, key=lambda reason: -abs(reason["weight"]))
-    _name([reason for own in found for reason in own["reasons"] if "row" in reason], model, training)
+    _name(
+        [reason for own in found for reason in own["reasons"] if "row" in reason], model, training
+    )
     return found
 
 
@@ -73,7 +80,9 @@ def _decisions(scored: Scored) -> Iterator[tuple[int, int, int]]:
         return
     for site, column in enumerate(potentials.best().tolist()):
         if 0 <= column < marginals.shape[1]:
-            others = np.append(marginals[site], potentials.structure.has_gaps - marginals[site].sum())
+            others = np.append(
+                marginals[site], potentials.structure.has_gaps - marginals[site].sum()
+            )
             others[column] = -np.inf
             yield site, column, -1 if others.argmax() == len(others) - 1 else int(others.argmax())
 

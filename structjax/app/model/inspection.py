@@ -38,7 +38,9 @@ def summary(model: Model) -> dict[str, Any]:
         found["biases"] = dict(zip(map(str, model.task.labels), model.biases.tolist(), strict=True))
     if options.word_features:
         patterns = options.word_features.items()
-        found["options"]["word_features"] = {n: "function" if callable(f) else f for n, f in patterns}
+        found["options"]["word_features"] = {
+            n: "function" if callable(f) else f for n, f in patterns
+        }
     if gazetteer := getattr(model.task.features, "gazetteer", None):
         del found["options"]["gazetteer"]
         found["gazetteer"] = dict(collections.Counter(gazetteer.types))

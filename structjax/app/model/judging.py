@@ -51,8 +51,12 @@ class Judged:
         found["labels"] = {}
         for label, own in self.task.counts(self.gold, self.predicted).items():
             if any(own):
-                rates = zip(("precision", "recall", "f1"), resampling.rates(np.array(own)), strict=True)
-                found["labels"][str(label)] = {k: float(v) for k, v in rates} | {"support": own.gold}
+                rates = zip(
+                    ("precision", "recall", "f1"), resampling.rates(np.array(own)), strict=True
+                )
+                found["labels"][str(label)] = {k: float(v) for k, v in rates} | {
+                    "support": own.gold
+                }
         if name == "span_f1" and self.parts is not None:
             found["errors"] = errors.kinds(self.parts)
         names = "precision", "recall", name

@@ -69,7 +69,9 @@ def tuned(training: Training, dev: Labelled | None) -> Training:
         say(f"The best trial leads the defaults by {test.difference:+.4f}, p = {test.p_value:.3f}.")
     say(f"Chose {_named(best)}.")
     if best:
-        training = _begun(model, best, training.data, training.reporter._replace(notice=_SILENT.notice))
+        training = _begun(
+            model, best, training.data, training.reporter._replace(notice=_SILENT.notice)
+        )
     options = dataclasses.replace(training.model.options, tune=False)  # It need not be done again.
     model = dataclasses.replace(training.model, options=options, trials=tuple(trials))
     return dataclasses.replace(training, model=model)
@@ -95,7 +97,9 @@ def _candidates(training: Training) -> Iterator[Changes]:
     for name, own in values.items():
         for value in (float(f"{v:.3g}") if isinstance(v, float) else v for v in own):
             is_open = getattr(given, name) == getattr(Options, name)
-            is_idle = name in ignored(dataclasses.replace(given, **{name: value}), chosen.kernel, task.name)
+            is_idle = name in ignored(
+                dataclasses.replace(given, **{name: value}), chosen.kernel, task.name
+            )
             if is_open and not is_idle and value != getattr(chosen, name):
                 yield {name: value}
 
@@ -120,7 +124,9 @@ def _splits(training: Training, dev: Labelled | None) -> list[Split]:
 
 
 def _some(data: Labelled, index: np.ndarray) -> Labelled:
-    weights = None if data.weights is None else np.broadcast_to(data.weights, len(data.outputs))[index]
+    weights = (
+        None if data.weights is None else np.broadcast_to(data.weights, len(data.outputs))[index]
+    )
     return Labelled(take(data.inputs, index), take(data.outputs, index), weights)
 
 

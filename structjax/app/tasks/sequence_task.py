@@ -279,7 +279,11 @@ def stray_tags(task: SequenceTask, outputs: Any) -> str | None:
     """Returns a notice that names the cause, if tags look like those of spans but mark none."""
     if unknown_tags.has_any(outputs):
         outputs = unknown_tags.known(outputs)
-        if task.tags.scheme and task.tags.scheme.name in ("IOB1", "IOB2") and "O" not in task.labels:
+        if (
+            task.tags.scheme
+            and task.tags.scheme.name in ("IOB1", "IOB2")
+            and "O" not in task.labels
+        ):
             return "No token is tagged O, so every token will be put in a span: tag some as O."
     if task.tags.scheme is not None or spans.detect_scheme(outputs):
         return None

@@ -105,7 +105,10 @@ def test_written_predictions_score_as_the_model_does_and_the_neediest_are_a_file
     expected = json.loads(run("evaluate", data, "--model=m", "--json")[1])
     for flags in ([], [data]):
         found = json.loads(run("evaluate", *flags, f"--predictions={out}", "--json")[1])
-        assert (found["labels"], found.get("errors")) == (expected["labels"], expected.get("errors"))
+        assert (found["labels"], found.get("errors")) == (
+            expected["labels"],
+            expected.get("errors"),
+        )
     run("predict", data, "--model=m", f"--output={out}", "--uncertain=5")
     inputs, picked = sj.read(name)[0], sj.read(out)[0]
     assert len(picked) == 5
@@ -115,7 +118,7 @@ def test_written_predictions_score_as_the_model_does_and_the_neediest_are_a_file
 
 
 def test_markup_in_a_token_or_a_label_stays_text(run, desk):
-    word, label = "<script>alert(1)</script>", "\"><img/src=x>"
+    word, label = "<script>alert(1)</script>", '"><img/src=x>'
     (desk / "<i>.conll").write_text(f"{word} B-{label} O\nLima B-LOC B-{label}\nx O O\n")
     assert run("evaluate", "--predictions=<i>.conll", "--report=r.html")[0] == 0
     tags, texts, parser = set(), [], html.parser.HTMLParser()
@@ -148,7 +151,9 @@ def test_recall_bias_moves_the_number_of_answers_and_is_saved(run, desk, classif
     tagger, x = sj.load("m"), samples.table(seed=1)[0]
     sure, spans, labels = tagger.predict_marginals(DEV_X), [], []
     for bias in (-6, 6, 0):
-        spans.append(sum(map(len, map(read_spans, tagger.set_params(recall_bias=bias).predict(DEV_X)))))
+        spans.append(
+            sum(map(len, map(read_spans, tagger.set_params(recall_bias=bias).predict(DEV_X))))
+        )
         labels.append(classifier.set_params(recall_bias=bias).predict(x).sum())
     assert spans[0] < spans[2] < spans[1]
     assert labels[0] < labels[2] < labels[1]
@@ -163,12 +168,19 @@ def test_tuned_biases_find_labels_that_training_left_out(folder):
     lazy = y * (np.random.default_rng(0).random(y.shape) < 0.5)
     sj.LabelVectorClassifier(tune_biases=True).fit(x, lazy, X_dev=dev[0], y_dev=dev[1]).save("m")
     usual = sj.LabelVectorClassifier().fit(x, lazy, X_dev=dev[0], y_dev=dev[1])
-    assert sj.load("m").evaluate(*samples.table(seed=2), against=usual)["comparison"]["interval"][0] > 0
+    assert (
+        sj.load("m").evaluate(*samples.table(seed=2), against=usual)["comparison"]["interval"][0]
+        > 0
+    )
 
 
 def test_known_tags_are_kept_and_init_learns_without_forgetting(run, desk):
     (desk / "a").write_text("Prices ?\nrose ?\nin ?\nOslo B-PER\n. ?\n")
-    assert run("predict", "--data=a", "--model=m", "--unknown=?")[1].split()[2::3] == [*"OOO", "B-PER", "O"]
+    assert run("predict", "--data=a", "--model=m", "--unknown=?")[1].split()[2::3] == [
+        *"OOO",
+        "B-PER",
+        "O",
+    ]
     assert run("train", "--data=partly.conll", "--unknown=?", "--init=m", "--model=n")[0] == 0
     before, after, (x, y) = sj.load("m"), sj.load("n"), sj.read("partly.conll")
     assert "?" not in after.classes_
@@ -178,7 +190,9 @@ def test_known_tags_are_kept_and_init_learns_without_forgetting(run, desk):
 
 def test_tune_leaves_given_options_alone_and_beats_a_wrong_one():
     x, y = samples.table()
-    tuned = sj.LabelVectorClassifier(tune=True, kernel="rbf", bandwidth=0.8, miss_weight=1.5).fit(x, y)
+    tuned = sj.LabelVectorClassifier(tune=True, kernel="rbf", bandwidth=0.8, miss_weight=1.5).fit(
+        x, y
+    )
     assert {name for trial in tuned.trials_ for name in trial["options"]} == {"C"}
     assert tuned.options_["bandwidth"] == 0.8
 

@@ -17,7 +17,10 @@ def test_a_mask_allows_exactly_the_sequences_that_have_the_known_tags(scheme):
     written = np.array(tags.decode(paths.ravel(), [3] * len(paths)))
     for gold, known in itertools.product(written, itertools.product([True, False], repeat=3)):
         mask = unknown_tags.allowed(tags, [np.where(known, gold, None).tolist()])
-        allowed, agrees = mask[range(3), paths].all(axis=1), ((written == gold) | ~np.array(known)).all(axis=1)
+        allowed, agrees = (
+            mask[range(3), paths].all(axis=1),
+            ((written == gold) | ~np.array(known)).all(axis=1),
+        )
         if scheme in ("IOB1", "IOE2"):  # There a tag also speaks of its neighbour.
             assert (allowed >= agrees).all()
         else:
@@ -26,7 +29,12 @@ def test_a_mask_allows_exactly_the_sequences_that_have_the_known_tags(scheme):
 
 @pytest.mark.parametrize(
     ("text", "scheme"),
-    [("? I-A O B-A ? ? I-A", "IOB2"), ("O I-A ? B-A", "IOB1"), ("? E-A S-A", "IOBES"), ("N ? V", None)],
+    [
+        ("? I-A O B-A ? ? I-A", "IOB2"),
+        ("O I-A ? B-A", "IOB1"),
+        ("? E-A S-A", "IOBES"),
+        ("N ? V", None),
+    ],
 )
 def test_the_scheme_is_told_from_the_known_tags(text, scheme):
     tags = unknown_tags.known_tag_set(unknown_tags.marked([text.split()], "?"), scheme="auto")

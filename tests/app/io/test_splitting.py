@@ -15,17 +15,17 @@ TEXT = 'Mr. Li\'s firm left EE.UU. for Baden-Baden. "J. Paz won!" Good.'
     [
         (
             "Mr. Kos 's well-known firm . | It left .",
-            "Mr. Li 's firm left EE.UU. for Baden-Baden . | \" J. Paz won ! \" | Good .",
+            'Mr. Li \'s firm left EE.UU. for Baden-Baden . | " J. Paz won ! " | Good .',
         ),
         (
             "Mr . Kos met Mr . A . B . Li . | well - known . | It left .",
-            "Mr . Li ' s firm left EE . UU . for Baden - Baden . | \" J . Paz won ! \" | Good .",
+            'Mr . Li \' s firm left EE . UU . for Baden - Baden . | " J . Paz won ! " | Good .',
         ),
         (
             "Mr. Kos's firm won . Some lost . They left .",
-            "Mr. Li's firm left EE . UU . for Baden-Baden . \" J. Paz won ! \" Good .",
+            'Mr. Li\'s firm left EE . UU . for Baden-Baden . " J. Paz won ! " Good .',
         ),
-        (None, "Mr . Li ' s firm left EE . UU . for Baden - Baden . \" J . Paz won ! \" Good ."),
+        (None, 'Mr . Li \' s firm left EE . UU . for Baden - Baden . " J . Paz won ! " Good .'),
     ],
 )
 def test_text_is_cut_as_the_corpus_was_and_for_an_older_model_as_before(corpus, expected):
@@ -49,10 +49,16 @@ def test_a_name_matches_however_it_is_cut_and_never_across_sentences():
     ("name", "data"),
     [
         ("LOC.txt", "San José\nLima, Peru\n".encode()),
-        ("a.tsv", '\ufeffName\tType\r\n San José \tLOC\t\r\n\r\n"Lima, Peru"\tLOC'.encode("utf-16-le")),
+        (
+            "a.tsv",
+            '\ufeffName\tType\r\n San José \tLOC\t\r\n\r\n"Lima, Peru"\tLOC'.encode("utf-16-le"),
+        ),
         ("a.csv", 'San José,LOC\n"Lima, Peru",LOC\n'.encode("cp1252")),
     ],
 )
 def test_a_gazetteer_is_read_as_people_save_it(tmp_path, name, data):
     (tmp_path / name).write_bytes(data)
-    assert [*name_lists.read(tmp_path / name, ["LOC"])] == [("San José", "LOC"), ("Lima, Peru", "LOC")]
+    assert [*name_lists.read(tmp_path / name, ["LOC"])] == [
+        ("San José", "LOC"),
+        ("Lima, Peru", "LOC"),
+    ]
