@@ -70,7 +70,8 @@ class Arff(TableReader):
 
     def declared_labels(self, sheet: Sheet) -> tuple[list[str], str] | None:
         """Looks for Mulan's XML beside the file, and then for MEKA's option in its relation."""
-        path, names = pathlib.Path(sheet.place.path), list(sheet.columns)
+        path = pathlib.Path(sheet.place.path)
+        names = [name for name in sheet.columns if name not in sheet.added]
         for end in reversed([match.start() for match in re.finditer(r"[-_. ]|$", path.name)]):
             if (xml := path.with_name(f"{path.name[:end]}.xml")).is_file():
                 return label_choice.mulan_labels(str(xml)), str(xml)

@@ -207,18 +207,13 @@ class Columns(Reader):
         return kept
 
 
-def doubts_in(rows: list[Any]) -> int:
-    """Returns how many of the last columns hold a confidence and the n best."""
-    matches = (_DOUBTS.search("\t".join(row)) for row in rows)
-    return statistics.mode(match[2].count("\t") if match else 0 for match in matches)
-
-
 def _predicted(rows: list[list[str]]) -> int:
     """Returns how many of the last columns `predict` has added to a file.
 
     Its tags can be told only from gold tags before them, with which they often agree.
     """
-    doubts = doubts_in(rows)
+    matches = (_DOUBTS.search("\t".join(row)) for row in rows)
+    doubts = statistics.mode(match[2].count("\t") if match else 0 for match in matches)
     pairs = [row[-doubts - 2 :][:2] for row in rows if len(row) > doubts + 2]
     golds, inside = {gold for gold, _ in pairs}, [pair for pair in pairs if pair != [OUTSIDE] * 2]
     same_tags = sum(tag in golds for _, tag in pairs) > 0.9 * len(pairs)
