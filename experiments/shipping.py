@@ -9,6 +9,7 @@ python -m experiments.shipping --parts=tune --corpora=scene,yeast
 import functools
 import itertools
 import json
+import logging
 import pathlib
 import re
 import resource
@@ -31,6 +32,7 @@ _FILES = {  # Patterns of the training and the test files.
     "scene": ("multilabel", "scene-train.arff", "scene-test.arff"),
     "yeast": ("multilabel", "yeast-train.arff", "yeast-test.arff"),
     "ocr": ("ocr", "", ""),
+    "partut": ("partut", "*-train.conllu", "*-test.conllu"),
     "spanish": ("conll2002", "esp.train", "esp.testb"),
     "chunking": ("conll2000", "train.txt", "test.txt"),
     "treebank": ("treebank", "combined/wsj_00[0-4]*", "combined/wsj_01[89]*"),
@@ -190,6 +192,7 @@ def experiment(output_dir: pathlib.Path) -> binary.Results:
     def each(job: Callable[..., Any], names: list[str]) -> dict[str, Any]:
         return {name: seeds.mean(functools.partial(job, name)) for name in names}
 
+    logging.getLogger("structjax").setLevel(logging.WARNING)  # absl would print every epoch.
     results: binary.Results = {}
     if "raw" in _PARTS.value:
         results["raw"] = table("Span F1 by the form of the input", {"spanish": seeds.mean(_raw)})

@@ -28,7 +28,7 @@ class SequenceTagger(Estimator):
     `X` is a list of sequences. Each is a list of words, of tuples of a word and other columns, of
     feature dicts or of lists of feature names, a `pycrfsuite.ItemSequence`, or a matrix of shape
     `[tokens, features]`. `y` has a list of strings or integers for each, with None for a token that
-    is not annotated. The options are those of `structjax train`, with `random_state` for its `seed`.
+    is not annotated. The options are those of `structjax train`, with `random_state` for `seed`.
 
     Examples:
       >>> X = [["Ana", "left", "Lima"], ["in", "Lima"]]
@@ -49,7 +49,7 @@ class SequenceTagger(Estimator):
 
         Args:
           X: Sequences of the kind that `fit` took.
-          known: For each sequence, the tags that its tokens must get, with None where they are free.
+          known: For each sequence, the tags that its tokens must get, or None where they are free.
         """
         return self._outputs(self._given(X, known).best())
 

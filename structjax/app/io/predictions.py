@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -14,8 +15,9 @@ from structjax.app.data.examples import Examples
 from structjax.app.io import columns, exports, files, json_records
 from structjax.app.io.alignment import Marked, aligned_tags
 from structjax.app.io.annotated import Annotated
+from structjax.app.io.arff import Arff
 from structjax.app.io.classified import ClassifiedJson, FastText
-from structjax.app.io.delimited import TokenTable
+from structjax.app.io.delimited import Delimited, TokenTable
 from structjax.app.io.documents import Document
 from structjax.app.io.label_columns import LabelColumn
 from structjax.app.io.numbered import SvmHmm
@@ -24,6 +26,9 @@ from structjax.app.io.sources import listed, opened, read_text
 from structjax.app.io.tables import TableReader
 from structjax.core import shapes
 
+_PREFIX = "predicted_"
+_CONFIDENCE, _WHOLE = re.compile(r"[01]\.\d{4}"), re.compile(r"-?\d+")
+_SCORE = re.compile(r"_|-?[\d.]+(e[-+]\d+)?")
 _NO_GOLD = "has no gold labels beside the predicted ones: name the labelled file with --data"
 
 
@@ -35,15 +40,21 @@ def read(
         path, *paths = (stack.enter_context(_rereadable(p)) for p in [path, *listed(data or ())])
         # Alone, a column file is read with all its columns, since their places tell their roles.
         whole = reading if paths else dataclasses.replace(reading, ignore=reading.ignore or "")
-        batch, *others = files.stream(
-            paths or [path], whole, notice if paths else _quiet, None, gold=True, whole=True
-        )
-        if others:
-            raise ValueError(f"{', '.join(paths)}: the files must be of one format")
+        batch = _batch(paths or [path], whole, notice if paths else _quiet)
+        if type(batch.reader) in (Arff, Delimited) and not reading.labels:
+            whole = dataclasses.replace(whole, labels=_answered(path, batch.reader))
+            batch = _batch(paths or [path], whole, _quiet)
         examples, predicted = _both(path, paths, batch)
     if len(predicted) != len(gold := examples.outputs or ()):
         raise ValueError(f"{path} has {len(predicted)} predictions, for {len(gold)} gold examples")
     return examples, predicted
+
+
+def _batch(paths: list[str], reading: Reading, notice: Notice) -> files.Batch:
+    batch, *others = files.stream(paths, reading, notice, None, gold=True, whole=True)
+    if others:
+        raise ValueError(f"{', '.join(paths)}: the files must be of one format")
+    return batch
 
 
 def _both(path: str, data: list[str], batch: files.Batch) -> tuple[Examples, list[Any]]:
@@ -89,7 +100,7 @@ def _of_columns(path: str, batch: files.Batch, has_gold: bool) -> tuple[Examples
         ]
         for own in zip(found.inputs, found.outputs or (), strict=True)
     ]
-    place = -1 - columns.doubts_in([row for own in rows[:100] for row in own])
+    place = _predicted_column([row for own in rows[:100] for row in own])
     predicted = [[row[place] for row in own] for own in rows]
     if has_gold:
         return batch.examples, predicted
@@ -99,11 +110,33 @@ def _of_columns(path: str, batch: files.Batch, has_gold: bool) -> tuple[Examples
     return dataclasses.replace(found, outputs=gold), predicted
 
 
+def _predicted_column(rows: list[tuple[str, ...]]) -> int:
+    """Returns the place, from the end, of the column before the confidence and the n best."""
+    cells, place = list(map(set, zip(*rows, strict=True))), -1
+
+    def holds(pattern: re.Pattern[str]) -> bool:
+        return len(cells) + place > 1 and all(map(pattern.fullmatch, cells[place]))
+
+    # Tags may be whole numbers, which all scores hardly are.
+    while holds(_SCORE) and not (holds(_CONFIDENCE) or holds(_WHOLE)):
+        place -= 2
+    return place - holds(_CONFIDENCE)
+
+
+def _answered(path: str, like: Reader) -> str | None:
+    """Returns a table's columns that have predictions, as the option `labels` takes them."""
+    with opened(path) as source:
+        reader = type(like)(dataclasses.replace(like.reading, format=None), _quiet, None, True)
+        added = next((record.inputs.added for record in reader.records(source)), [])
+    names = [name.removeprefix(_PREFIX) for name in added if name.startswith(_PREFIX)]
+    return ",".join('"{}"'.format(name.replace('"', '""')) for name in names) or None
+
+
 def _of_table(path: str, batch: files.Batch) -> list[Any]:
     """Returns the predicted labels of the rows that have gold ones."""
     kind, gold = type(batch.reader), batch.examples.schema["label_columns"]
     gold = [LabelColumn(**column) for column in gold]
-    prefix = "" if kind is FastText else "predicted_"
+    prefix = "" if kind is FastText else _PREFIX
     own = [dataclasses.replace(column, name=prefix + column.name, missing=["?"]) for column in gold]
     reading = dataclasses.replace(batch.reader.reading, labels=own[0].name, format=None)
     with opened(path) as source:

@@ -48,10 +48,12 @@ class Habits(NamedTuple):
         for word, count in zip(names, counts.tolist(), strict=True):
             if not (word.isascii() and word.isalnum()) and len(own := _pieces(word)) > 1:
                 pieces[word] = own, count
+        # Where `hour` is commoner than `hour.`, the corpus has only slipped, unlike with `Mr.`.
+        usual = collections.Counter(dict(zip(names, counts.tolist(), strict=True)))
         words = {
             word: count
             for word, (own, count) in pieces.items()
-            if count > min(map(pairs, own, own[1:])) and len(own) <= _MOST_PIECES
+            if count > max(min(map(pairs, own, own[1:])), usual[word[:-1]] * (word[-1] in ".,"))
         }
         inside = collections.Counter[str]()
         for own, count in pieces.values():
@@ -119,7 +121,8 @@ class Habits(NamedTuple):
         stop = known(at)
         while (sign := piece(stop)) and sign in self.joiners:
             # A known word that starts at the sign, such as `'s`, is a token of its own.
-            if not _are_words(piece(stop - 1), piece(stop + 1)) or known(stop) > stop + 1:
+            is_own = piece(stop + 1).isalpha() and known(stop) > stop + 1
+            if is_own or not _are_words(piece(stop - 1), piece(stop + 1)):
                 break
             stop += 2
         word = text[offsets[at][0] : offsets[stop - 1][1]]

@@ -18,7 +18,7 @@ _TRUSTED = 30  # A label with so many gold rows gets half its own best bias, and
 
 def check(model: Model, dev: Labelled | None) -> None:
     """Raises unless there will be biases to tune, and data to tune them on."""
-    if not isinstance(model.task, LabelTask) or model.task.is_classes:
+    if not isinstance(model.task, LabelTask) or not model.task.may_abstain:
         raise ValueError("tune_biases is for rows that may have several labels")
     if dev is None:
         raise ValueError("tune_biases needs development data: give --dev, or X_dev and y_dev")
@@ -35,8 +35,10 @@ def tuned(model: Model, dev: Labelled, say: Notice) -> Model:
         ).best()
 
     def both(y: np.ndarray) -> list[float]:
-        scores = metrics.label_scores(gold, y)
-        return [scores["micro_f1"], scores["macro_f1"]]
+        """Macro F1 is over the gold labels, or one stray prediction would move it much."""
+        counts = np.array([gold * y, gold, y]).sum(axis=1)
+        macro = metrics.f1(*counts).sum() / max(1, np.count_nonzero(counts[1]))
+        return [float(metrics.f1(*counts.sum(axis=1))), float(macro)]
 
     tried = np.array([*map(predicted, _TRIED)])
     smooth = np.exp(-0.5 * ((_TRIED[:, None] - _TRIED) / _WIDTH) ** 2)
@@ -52,6 +54,6 @@ def tuned(model: Model, dev: Labelled, say: Notice) -> Model:
         return model
     say(
         f"On the development data, biases move micro F1 from {before[0]:.4f} to {after[0]:.4f}, "
-        f"and macro F1 from {before[1]:.4f} to {after[1]:.4f}."
+        f"and the mean F1 of their labels from {before[1]:.4f} to {after[1]:.4f}."
     )
     return dataclasses.replace(model, biases=biases)

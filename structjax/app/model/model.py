@@ -159,8 +159,7 @@ class Model:
         if not (given := checked_bias(recall_bias)) and tuned is None:
             return None
         task, counts = self.task, self.task.recall_counts()
-        is_fixed = getattr(task, "is_classes", task.name == "sequence" and np.all(counts))
-        if counts is None or (is_fixed and not isinstance(given, dict)):
+        if counts is None or not (task.may_abstain or isinstance(given, dict)):
             raise ValueError(
                 "recall_bias has nothing to move, since all of this model's outputs have as many "
                 "labels" + ("" if counts is None else ": in Python, give it a dict by label")

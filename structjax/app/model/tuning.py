@@ -80,7 +80,7 @@ def tuned(training: Training, dev: Labelled | None) -> Training:
 def _candidates(training: Training) -> Iterator[Changes]:
     """Yields changes of one option, which the user has left open and which has an effect."""
     model, task = training.model, training.model.task
-    given, chosen, counts = model.options, model.recipe.chosen, task.recall_counts()
+    given, chosen = model.options, model.recipe.chosen
     values: dict[str, list[Any]] = {"C": [chosen.C / 4, chosen.C * 4]}  # type: ignore[operator]
     is_small = len(task.labels) <= _FEW_LABELS and len(training.data.outputs) <= _FEW_ROWS
     if chosen.kernel != "linear" or (task.name == "labels" and is_small):
@@ -88,8 +88,8 @@ def _candidates(training: Training) -> Iterator[Changes]:
         values["kernel"] = [] if is_sized else ["linear", "rbf", "polynomial"]
     if chosen.bandwidth:
         values["bandwidth"] = [chosen.bandwidth * 0.6, chosen.bandwidth * 1.6]
-    if counts is not None and not getattr(task, "is_classes", False):
-        values["miss_weight"] = [2.0] * (task.name != "sequence" or not counts.all())
+    if task.may_abstain:
+        values["miss_weight"] = [2.0]
     if chosen.dropout:
         values["dropout"] = [0.1, 0.5]
     if task.kind == "columns" and chosen.window:

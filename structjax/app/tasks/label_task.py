@@ -145,6 +145,11 @@ class LabelTask(Task):
         """Returns the row, as one token."""
         return np.zeros(1, int), np.ones(1, int)
 
+    @property
+    def may_abstain(self) -> bool:
+        """Whether some label is not one of a column of classes."""
+        return sum(stop - first for first, stop in self.exclusive) < len(self.labels)
+
     def recall_counts(self) -> np.ndarray:
         """Returns 1 for each label."""
         return np.ones(len(self.labels))

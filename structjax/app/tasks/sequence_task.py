@@ -161,11 +161,18 @@ class SequenceTask(TokenInputs, Task):
         """Returns each token alone."""
         return np.arange(sites), np.arange(sites) + 1
 
+    @property
+    def may_abstain(self) -> bool:
+        """Whether the tags mark spans, or one of them is O."""
+        return self.tags.scheme is not None or spans.OUTSIDE in self.tags.tags
+
     def recall_counts(self) -> np.ndarray:
-        """Returns 1 for the tags that start a span, or else for all but O."""
-        if self.tags.scheme is None:
-            return np.array([tag != spans.OUTSIDE for tag in self.tags.tags])
-        return np.array([spans.split_tag(tag)[0] in "BS" for tag in self.tags.tags])
+        """Returns 1 for all tags but O. Those that go on with a span count half.
+
+        If they counted nothing, a bias would cut names up, and if fully it would lengthen them.
+        """
+        goes_on = [bool(self.tags.scheme) and spans.split_tag(t)[0] in "IE" for t in self.tags.tags]
+        return np.where(goes_on, 0.5, [tag != spans.OUTSIDE for tag in self.tags.tags])
 
     def label_names(self, label: Any) -> list[Any]:
         """Returns a tag, and its type of span."""

@@ -117,11 +117,13 @@ class Task(Inputs):
         return np.broadcast_to(weights, len(self.labels))
 
     def recall_counts(self) -> np.ndarray | None:
-        """Returns how many labels or spans each of `column_names` adds to an output.
-
-        It is None if all outputs have as many, so that recall cannot be bought with precision.
-        """
+        """Returns how much of a `recall_bias` each of `column_names` gets, if it can have one."""
         return None
+
+    @property
+    def may_abstain(self) -> bool:
+        """Whether outputs differ in how many labels they have, so that precision can buy recall."""
+        return self.recall_counts() is not None
 
     def label_names(self, label: Any) -> list[Any]:
         """Returns the names by which an option may mean a label, the most exact first."""

@@ -101,7 +101,7 @@ def test_written_predictions_score_as_the_model_does_and_the_neediest_are_a_file
     if name.endswith(("csv", "arff")):
         run("train", "--data=table.csv", "--model=m")
     data, out = f"--data={name}", f"out.{name}"
-    run("predict", data, "--model=m", f"--output={out}", "--confidence")
+    run("predict", data, "--model=m", f"--output={out}", "--confidence", "--nbest=2")
     expected = json.loads(run("evaluate", data, "--model=m", "--json")[1])
     for flags in ([], [data]):
         found = json.loads(run("evaluate", *flags, f"--predictions={out}", "--json")[1])
@@ -136,7 +136,7 @@ def test_reasons_are_the_terms_of_the_lead(tagger, classifier):
     for reason in own["reasons"]:
         label, rival = (weights.get((reason["feature"], own[k]), 0) for k in ("label", "rival"))
         assert reason["weight"] == pytest.approx(factor * (label - rival), 1e-4)
-    x, y = samples.table()
+    x, _ = samples.table()
     own, *_ = classifier.explain([[1.0, 1.0]], X_train=x)
     model = classifier.model_
     rows = model.recipe.matrix(model.task, model.sites(np.vstack([[1.0, 1.0], x])))
