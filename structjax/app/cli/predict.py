@@ -74,7 +74,7 @@ def _neediest(answered: Iterable[tuple[files.Batch, Scored, Predictions]], count
             else:
                 header = text
     chosen = sorted(doubts.most_doubtful(np.array(needs), count))
-    return [header, excerpts.joined([texts[place] for place in chosen], format)]
+    return [header, excerpts.joined(texts, chosen, format)]
 
 
 def _overlapped(function: Callable[[Any], str], items: Iterable[Any]) -> Iterator[str]:

@@ -47,12 +47,11 @@ def pieces(batch: Batch, predictions: Predictions, *, is_first: bool) -> Iterato
             yield record.write(*itertools.islice(rest, len(record.inputs))), len(record.inputs)
 
 
-def joined(texts: Sequence[str], format: str) -> str:
-    """Returns some pieces as one file. Those of a JSON array are an array again."""
-    records = [text.strip("[],\n") for text in texts]
-    if format in json_records.NAMES and any(text[-2] != "}" for text in texts):
-        return "[\n" + ",\n".join(records) + "\n]\n"
-    return "".join(texts)
+def joined(texts: Sequence[str], chosen: Sequence[int], format: str) -> str:
+    """Returns some of a file's pieces as one file. Those of a JSON array are an array again."""
+    if format in json_records.NAMES and not all(text.endswith("}\n") for text in texts):
+        return "[\n" + ",\n".join(texts[place].strip("[],\n") for place in chosen) + "\n]\n"
+    return "".join(texts[place] for place in chosen)
 
 
 def _header(rows: list[str]) -> int:

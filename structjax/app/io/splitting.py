@@ -48,8 +48,9 @@ class Habits(NamedTuple):
         for word, count in zip(names, counts.tolist(), strict=True):
             if not (word.isascii() and word.isalnum()) and len(own := _pieces(word)) > 1:
                 pieces[word] = own, count
-        # Where `hour` is commoner than `hour.`, the corpus has only slipped, unlike with `Mr.`.
-        usual = collections.Counter(dict(zip(names, counts.tolist(), strict=True)))
+        # Where `hour` is commoner than `hour.`, the corpus has only slipped, unlike with `etc.`.
+        each = zip(names, counts.tolist(), strict=True)
+        usual = collections.Counter({word: n for word, n in each if not word[:1].isupper()})
         words = {
             word: count
             for word, (own, count) in pieces.items()
@@ -119,6 +120,8 @@ class Habits(NamedTuple):
         if not piece(at + 1):
             return at + 1
         stop = known(at)
+        if stop > at + 1 and piece(stop - 1) in self.joiners and _are_words(piece(stop)):
+            stop -= 1  # The word goes on, as `No.5` does after `No.`.
         while (sign := piece(stop)) and sign in self.joiners:
             # A known word that starts at the sign, such as `'s`, is a token of its own.
             is_own = piece(stop + 1).isalpha() and known(stop) > stop + 1

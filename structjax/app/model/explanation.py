@@ -36,29 +36,28 @@ def explained(
     decisions = list(_decisions(scored)) if x.shape[0] else []
     if token is not None:
         decisions = [own for own in decisions if starts[own[0]] <= token < ends[own[0]]]
-    names = [*model.task.column_names, None]
-    found = []
+    names, found = [*model.task.column_names, None], []
     for site, column, rival in [own for own in decisions if names[own[1]] != OUTSIDE] or decisions:
         sign = np.zeros(scored.potentials.sites.shape[1] + 1)  # The last stands for no label.
         sign[[column, rival]] = 1, -1
-        lead, shares = (
-            float(scored.potentials.sites[site] @ sign[:-1]),
-            _shares(model, x[[site]], sign[:-1]),
-        )
-        strongest = np.argsort(-abs(shares), kind="stable")[
-            : min(_REASONS, np.count_nonzero(shares))
-        ]
-        reasons = [{"row": int(row), "weight": float(shares[row])} for row in strongest]
-        if model.recipe.embedded:
-            reasons.append({"feature": "(embeddings)", "weight": lead - float(shares.sum())})
-        text = " ".join(words[starts[site] : ends[site]])
-        place = {"start": int(starts[site]), "end": int(ends[site]), "text": text}
-        found.append(place | {"label": names[column], "rival": names[rival], "lead": lead})
-        found[-1]["reasons"] = sorted(reasons, key=lambda reason: -abs(reason["weight"]))
-    _name(
-        [reason for own in found for reason in own["reasons"] if "row" in reason], model, training
-    )
+        lead = float(scored.potentials.sites[site] @ sign[:-1])
+        start, end = int(starts[site]), int(ends[site])
+        own = {"start": start, "end": end, "text": " ".join(words[start:end])}
+        own |= {"label": names[column], "rival": names[rival], "lead": lead}
+        found.append(own | {"reasons": _reasons(model, x[[site]], sign[:-1], lead)})
+    _name([reason for own in found for reason in own["reasons"]], model, training)
     return found
+
+
+def _reasons(model: Model, row: Any, sign: np.ndarray, lead: float) -> list[dict[str, Any]]:
+    """Returns the largest shares of a lead, each with the number of its row of weights."""
+    shares = _shares(model, row, sign)
+    used = np.flatnonzero(shares)
+    strongest = used[np.argsort(-abs(shares[used]), kind="stable")[:_REASONS]]
+    reasons: list[dict[str, Any]] = [{"row": n, "weight": float(shares[n])} for n in strongest]
+    if model.recipe.embedded:
+        reasons.append({"feature": "(embeddings)", "weight": lead - float(shares.sum())})
+    return sorted(reasons, key=lambda reason: -abs(reason["weight"]))
 
 
 def _own_view(model: Model, sites: Any) -> Any:
@@ -71,20 +70,20 @@ def _decisions(scored: Scored) -> Iterator[tuple[int, int, int]]:
     """Yields each site with its predicted column and the likeliest other one, or -1 for none."""
     task, potentials = scored.task, scored.biased
     marginals = potentials.marginals(scored.temperature)
-    if potentials.structure.layout.one_site:
+    if getattr(task, "is_classes", False):
+        columns = scored.best().argmax(axis=1)
+    elif potentials.structure.layout.one_site:  # Each label that is on, and the nearest miss.
         on = scored.best()[0] > 0
-        nearest = [int(np.where(on, -1, marginals[0]).argmax())] * (not on.all())
-        for label in np.flatnonzero(on).tolist():
-            yield 0, label, nearest[0] if nearest and getattr(task, "is_classes", False) else -1
-        yield from ((0, -1, label) for label in nearest if not getattr(task, "is_classes", False))
+        yield from ((0, label, -1) for label in np.flatnonzero(on).tolist())
+        yield from [(0, -1, int(np.where(on, -1, marginals[0]).argmax()))] * (not on.all())
         return
-    for site, column in enumerate(potentials.best().tolist()):
-        if 0 <= column < marginals.shape[1]:
-            others = np.append(
-                marginals[site], potentials.structure.has_gaps - marginals[site].sum()
-            )
-            others[column] = -np.inf
-            yield site, column, -1 if others.argmax() == len(others) - 1 else int(others.argmax())
+    else:
+        columns = potentials.best()
+    has_gaps, width = getattr(potentials.structure, "has_gaps", False), marginals.shape[1]
+    for site in np.flatnonzero((columns >= 0) & (columns < width)).tolist():
+        others = np.append(marginals[site], has_gaps - marginals[site].sum())
+        others[columns[site]] = -np.inf
+        yield site, int(columns[site]), -1 if others.argmax() == width else int(others.argmax())
 
 
 def _shares(model: Model, row: Any, sign: np.ndarray) -> np.ndarray:
@@ -102,6 +101,7 @@ def _shares(model: Model, row: Any, sign: np.ndarray) -> np.ndarray:
 
 def _name(reasons: list[dict[str, Any]], model: Model, training: Any) -> None:
     """Replaces the number of each reason's row of weights by what that row stands for."""
+    reasons = [reason for reason in reasons if "row" in reason]
     rows, support = np.array([reason.pop("row") for reason in reasons], int), model.learned.support
     if support is None:
         named = [{"feature": name} for name in model.feature_names(rows)]

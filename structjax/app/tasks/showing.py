@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import scipy
 
 from structjax.app.data.examples import Table
@@ -10,7 +11,7 @@ from structjax.app.data.token_columns import cells_of
 from structjax.app.featurize.frames import Frame
 from structjax.app.io.sheets import cell_text
 
-_CELLS = 8  # Of a table's row, and of a token's features.
+_CELLS = 8  # The most that are shown of a table's row.
 
 
 def shown_tokens(inputs: Any, index: int) -> list[str]:
@@ -45,5 +46,10 @@ def _entries(matrix: Any, row: int) -> dict[int, Any]:
 
 
 def _cells(row: Mapping[Any, Any]) -> str:
-    cells = [f"{name}: {cell_text(cell)}" for name, cell in row.items()]
+    cells = [
+        f"{name}: {cell:.6g}"
+        if isinstance(cell, float | np.floating)
+        else f"{name}: {cell_text(cell)}"
+        for name, cell in row.items()
+    ]
     return "; ".join(cells[:_CELLS] + ["..."] * (len(cells) > _CELLS))
