@@ -105,7 +105,8 @@ def _curves(seed: int) -> dict[str, Any]:
             tagger.fit([x[i] for i in chosen], [y[i] for i in chosen])
             tokens = sum(len(x[i]) for i in chosen)
             curve.append({"tokens": tokens, "f1": sj.span_scorer(tagger, *_spanish("testb"))})
-            pool = sorted({*order} - {*chosen}, key=order.index)
+            taken = set(chosen)
+            pool = [i for i in order if i not in taken]
             picks = range(size) if way == "random" else tagger.uncertain([x[i] for i in pool], size)
             chosen += [pool[i] for i in picks]
         curves[way] = curve
@@ -116,7 +117,7 @@ def _biases(name: str, seed: int) -> dict[str, Any]:
     """Holds a fifth of the training rows out as development data."""
     directory = binary.corpus_dir("multilabel", among_all=True)
     (x, y), test = (mulan.read_split(directory, name, split) for split in ("train", "test"))
-    held, found = np.random.default_rng(seed).random(len(x)) < 0.2, {}
+    held, found = np.random.default_rng(seed).random(len(x)) < 0.2, dict[str, float]()
     for tunes in (False, True):
         model = sj.LabelVectorClassifier(random_state=seed, tune_biases=tunes)
         scores = model.fit(x[~held], y[~held], X_dev=x[held], y_dev=y[held]).evaluate(*test)

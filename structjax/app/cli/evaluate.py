@@ -63,7 +63,7 @@ def _of_model(path: str, arguments: argparse.Namespace) -> Judged:
 
 
 def _of_file(path: str, arguments: argparse.Namespace) -> Judged:
-    if arguments.recall_bias is not None:
+    if "recall_bias" in arguments:
         raise ValueError("--recall_bias needs --model, since predictions are made already")
     examples, predicted = predictions.read(path, arguments.data, shared.reading(arguments), say)
     gold: Any = examples.outputs

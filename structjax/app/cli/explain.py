@@ -25,7 +25,8 @@ def run(arguments: argparse.Namespace) -> None:
     elif model.learned.support is not None:
         say("To see a kernel's support rows as examples, name the training files with --train.")
     with shared.naming(arguments.data):
-        scored = model.score(inputs, notice=say, recall_bias=arguments.recall_bias)
+        bias = shared.overridden(model.options, arguments).recall_bias
+        scored = model.score(inputs, None, say, arguments.devices, bias)
         decisions = explanation.explained(model, scored, arguments.token, training)
     if arguments.json:
         print(json.dumps(decisions, ensure_ascii=False))

@@ -100,6 +100,7 @@ def parse(words: list[str]) -> argparse.Namespace:
         command.add_argument(
             "--recall_bias",
             type=float,
+            default=argparse.SUPPRESS,
             metavar="B",
             help="above 0 predicts more labels or spans, below 0 fewer (default: the model's)",
         )

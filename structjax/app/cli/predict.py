@@ -64,7 +64,7 @@ def run(arguments: argparse.Namespace) -> None:
 
 def _neediest(answered: Iterable[tuple[files.Batch, Scored, Predictions]], count: int) -> list[str]:
     """Returns the text of the examples that most need annotating, in the file's order."""
-    header, texts, needs, format = "", [], [], ""
+    header, format, texts, needs = "", "", list[str](), list[float]()
     for batch, scored, predictions in answered:
         own, format = iter(doubts.doubts(scored)), batch.examples.schema["format"]
         for text, size in excerpts.pieces(batch, predictions, is_first=not texts):

@@ -35,7 +35,7 @@ def read(path: Any, **options: Any) -> tuple[Any, Any]:
     """
     paths = [path] if isinstance(path, str | os.PathLike) else path
     notice = logging.getLogger("structjax").info
-    examples = files.read(list(map(os.fspath, paths)), files.Reading(**options), notice)
+    examples = files.read([os.fspath(own) for own in paths], files.Reading(**options), notice)
     if examples.task != "labels":
         return list(examples.inputs), list(examples.outputs or ())
     inputs = examples.inputs

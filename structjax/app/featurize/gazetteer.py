@@ -30,9 +30,9 @@ class Gazetteer:
     @staticmethod
     def of(entries: Iterable[tuple[str, str]]) -> "Gazetteer":
         """Returns the gazetteer of pairs of a name and a type."""
-        types = collections.defaultdict(set)
+        types, spellings = collections.defaultdict(set), dict[str, str]()
         for name, kind in entries:
-            types[_folded(name)].add(kind)
+            types[_folded(name)].add(spellings.setdefault(kind.casefold(), kind))
         names = sorted(types.keys() - {""})
         return Gazetteer(tuple(names), tuple("|".join(sorted(types[name])) for name in names))
 

@@ -10,6 +10,7 @@ from structjax.app.io.sheets import loose, tidy
 from structjax.app.io.sources import Source, listed, opened, shown
 
 _HEADINGS = {"name", "names", "entity", "term"}, {"type", "label", "tag", "class", "category"}
+_QUOTED = re.compile(r'"((?:[^"]|"")*)"')
 _LAST_WORD = re.compile(r"""[\s,;|]["']?(\w+)["']?$""")
 
 
@@ -21,9 +22,11 @@ def read(path: str | os.PathLike[str], labels: Collection[str]) -> Iterator[tupl
     for file in listed([os.fspath(path)]):
         with opened(file) as source:
             rows = list(_rows(source))
-        _, (first, *rest) = rows[0] if rows else (0, [""])
-        if loose(first) in _HEADINGS[0] and set(map(loose, rest)) <= _HEADINGS[1]:
-            del rows[0]
+        # A header may stand under titles, unless its one word could be a name among the others.
+        headers = (
+            n for n, (_, row) in enumerate(rows[:5]) if _is_header(row) and (row[1:] or not n)
+        )
+        del rows[: 1 + next(headers, -1)]
         if not rows:
             raise ValueError(f"{file}: the gazetteer has no names")
         _check(source, rows, labels)
@@ -33,11 +36,23 @@ def read(path: str | os.PathLike[str], labels: Collection[str]) -> Iterator[tupl
 
 def _rows(source: Source) -> Iterator[layouts.Row]:
     """Yields the filled cells of each row that is no comment."""
-    layout = layouts.layout_of(source, None if source.suffix in (".csv", ".xlsx") else "tsv")
-    for number, row in layout.read(source):
+    rows: Iterator[layouts.Row]
+    if source.suffix in (".csv", ".xlsx"):
+        rows = layouts.layout_of(source, None).read(source)
+    else:  # A name may start with a quotation mark, which the `csv` module would refuse.
+        rows = ((at.number, [*map(_unquoted, line.split("\t"))]) for at, line in source.lines())
+    for number, row in rows:
         cells = list(filter(None, map(tidy, row)))
-        if cells and not cells[0].startswith("# "):
+        if cells and not cells[0].startswith(("# ", "```")):
             yield number, cells
+
+
+def _unquoted(cell: str) -> str:
+    return match[1].replace('""', '"') if (match := _QUOTED.fullmatch(cell.strip())) else cell
+
+
+def _is_header(row: list[str]) -> bool:
+    return loose(row[0]) in _HEADINGS[0] and set(map(loose, row[1:])) <= _HEADINGS[1]
 
 
 def _check(source: Source, rows: list[layouts.Row], labels: Collection[str]) -> None:

@@ -127,7 +127,7 @@ def _answered(path: str, like: Reader) -> str | None:
     """Returns a table's columns that have predictions, as the option `labels` takes them."""
     with opened(path) as source:
         reader = type(like)(dataclasses.replace(like.reading, format=None), _quiet, None, True)
-        added = next((record.inputs.added for record in reader.records(source)), [])
+        added: list[str] = next((record.inputs.added for record in reader.records(source)), [])
     names = [name.removeprefix(_PREFIX) for name in added if name.startswith(_PREFIX)]
     return ",".join('"{}"'.format(name.replace('"', '""')) for name in names) or None
 

@@ -36,7 +36,7 @@ def explained(
     decisions = list(_decisions(scored)) if x.shape[0] else []
     if token is not None:
         decisions = [own for own in decisions if starts[own[0]] <= token < ends[own[0]]]
-    names, found = [*model.task.column_names, None], []
+    names, found = [*model.task.column_names, None], list[dict[str, Any]]()
     for site, column, rival in [own for own in decisions if names[own[1]] != OUTSIDE] or decisions:
         sign = np.zeros(scored.potentials.sites.shape[1] + 1)  # The last stands for no label.
         sign[[column, rival]] = 1, -1
@@ -103,6 +103,7 @@ def _name(reasons: list[dict[str, Any]], model: Model, training: Any) -> None:
     """Replaces the number of each reason's row of weights by what that row stands for."""
     reasons = [reason for reason in reasons if "row" in reason]
     rows, support = np.array([reason.pop("row") for reason in reasons], int), model.learned.support
+    named: list[dict[str, Any]]
     if support is None:
         named = [{"feature": name} for name in model.feature_names(rows)]
     elif training is None or not reasons:

@@ -84,7 +84,10 @@ def _example(judged: Judged, index: int) -> dict[str, Any]:
         sides = [[_Token(str(side[index]), [], 0)] for side in (judged.gold, judged.predicted)]
         return {"index": index, "text": " ".join(tokens), "sides": sides}
     pairs = list(errors.paired(*judged.parts[index]))
-    marks = [[(own[side], own.kind) for own in pairs if own[side]] for side in (1, 2)]
+    marks = [
+        [(own.gold, own.kind) for own in pairs if own.gold],
+        [(own.predicted, own.kind) for own in pairs if own.predicted],
+    ]
     if judged.task.name == "labels":
         sides = [[_Token("", [(part.label, kind)], 1) for part, kind in own] for own in marks]
         return {"index": index, "text": " ".join(tokens), "sides": sides}

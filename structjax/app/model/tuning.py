@@ -94,14 +94,11 @@ def _candidates(training: Training) -> Iterator[Changes]:
         values["dropout"] = [0.1, 0.5]
     if task.kind == "columns" and chosen.window:
         values["window"] = [chosen.window - 1, chosen.window + 1]
-    for name, own in values.items():
-        for value in (float(f"{v:.3g}") if isinstance(v, float) else v for v in own):
-            is_open = getattr(given, name) == getattr(Options, name)
-            is_idle = name in ignored(
-                dataclasses.replace(given, **{name: value}), chosen.kernel, task.name
-            )
-            if is_open and not is_idle and value != getattr(chosen, name):
-                yield {name: value}
+    for name in (name for name in values if getattr(given, name) == getattr(Options, name)):
+        for value in (value for value in values[name] if value != getattr(chosen, name)):
+            changes: Changes = {name: float(f"{value:.3g}") if isinstance(value, float) else value}
+            if name not in ignored(dataclasses.replace(given, **changes), chosen.kernel, task.name):
+                yield changes
 
 
 def _finalists(winners: list[Changes]) -> list[Changes]:

@@ -53,7 +53,7 @@ def test_a_name_matches_however_it_is_cut_and_never_across_sentences():
             "a.tsv",
             '\ufeffName\tType\r\n San José \tLOC\t\r\n\r\n"Lima, Peru"\tLOC'.encode("utf-16-le"),
         ),
-        ("a.csv", 'San José,LOC\n"Lima, Peru",LOC\n'.encode("cp1252")),
+        ("a.csv", 'Places\nname,type\nSan José,LOC\n"Lima, Peru",LOC\n'.encode("cp1252")),
     ],
 )
 def test_a_gazetteer_is_read_as_people_save_it(tmp_path, name, data):
