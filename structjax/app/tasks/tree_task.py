@@ -77,7 +77,7 @@ class TreeTask(Task):
 
     def recall_counts(self) -> np.ndarray:
         """Returns how many phrases each symbol stands for."""
-        return np.array([len(trees.phrases_of(symbol)) for symbol in self.labels])
+        return np.array([len(trees.phrases_of(symbol)) for symbol in self.grammar.symbols])
 
     def label_names(self, label: str) -> list[str]:
         """Returns a symbol, and the phrases that it stands for."""
