@@ -10,6 +10,7 @@ import shutil
 import numpy as np
 import pytest
 from seqeval.metrics import classification_report
+from sklearn.base import clone
 from sklearn.metrics import precision_recall_fscore_support
 from sklearn.metrics.pairwise import rbf_kernel
 
@@ -163,17 +164,6 @@ def test_recall_bias_moves_the_number_of_answers_and_is_saved(run, desk, classif
     assert "ORG" in run("predict", "--data=news.txt", "--model=m", "--recall_bias=0")[1]
 
 
-def test_tuned_biases_find_labels_that_training_left_out(folder):
-    (x, y), dev = samples.table(), samples.table(seed=1)
-    lazy = y * (np.random.default_rng(0).random(y.shape) < 0.5)
-    sj.LabelVectorClassifier(tune_biases=True).fit(x, lazy, X_dev=dev[0], y_dev=dev[1]).save("m")
-    usual = sj.LabelVectorClassifier().fit(x, lazy, X_dev=dev[0], y_dev=dev[1])
-    assert (
-        sj.load("m").evaluate(*samples.table(seed=2), against=usual)["comparison"]["interval"][0]
-        > 0
-    )
-
-
 def test_known_tags_are_kept_and_init_learns_without_forgetting(run, desk):
     (desk / "a").write_text("Prices ?\nrose ?\nin ?\nOslo B-PER\n. ?\n")
     assert run("predict", "--data=a", "--model=m", "--unknown=?")[1].split()[2::3] == [
@@ -188,13 +178,22 @@ def test_known_tags_are_kept_and_init_learns_without_forgetting(run, desk):
     assert after.score(X, Y) > 0.95
 
 
-def test_tune_leaves_given_options_alone_and_beats_a_wrong_one():
+@pytest.mark.parametrize("option", ["tune", "tune_biases"])
+def test_tuning_finds_labels_that_training_left_out(folder, option):
+    (x, y), (dev_x, dev_y) = samples.table(), samples.table(seed=1)
+    lazy = y * (np.random.default_rng(0).random(y.shape) < 0.5)
+    usual = sj.LabelVectorClassifier(kernel="rbf").fit(x, lazy, X_dev=dev_x, y_dev=dev_y)
+    clone(usual).set_params(**{option: True}).fit(x, lazy, X_dev=dev_x, y_dev=dev_y).save("m")
+    lead = sj.load("m").evaluate(*samples.table(seed=2), against=usual)["comparison"]
+    assert lead["interval"][0] > 0
+
+
+def test_tune_tries_only_open_options_and_keeps_defaults_that_do_not_lose(classifier):
     x, y = samples.table()
-    tuned = sj.LabelVectorClassifier(tune=True, kernel="rbf", bandwidth=0.8, miss_weight=1.5).fit(
-        x, y
-    )
-    assert {name for trial in tuned.trials_ for name in trial["options"]} == {"C"}
-    assert tuned.options_["bandwidth"] == 0.8
+    tuned = sj.LabelVectorClassifier(tune=True, kernel="rbf").fit(x, y, X_dev=x, y_dev=y)
+    tried = {name for trial in tuned.trials_ for name in trial["options"]}
+    assert tried == {"C", "bandwidth", "miss_weight"}
+    assert all(tuned.options_[name] == classifier.options_[name] for name in tried)
 
 
 @pytest.mark.parametrize(
