@@ -25,7 +25,7 @@ class Layout:
         shared: How many parts ignore the input.
         one_site: Whether every example is one row of input with one output, as a label vector is.
             Otherwise an example is a matrix with a row for each site, and its output is an integer
-            for each site, with -1 as padding.
+            or a row of them for each site, with -1 as padding.
 
     Examples:
         >>> Layout(groups=(4, 6)).width
@@ -55,7 +55,9 @@ class Layout:
 
     def length(self, y: Array) -> Scalar:
         """Returns how many sites of an output come before its padding."""
-        return jnp.asarray(1) if self.one_site else jnp.append(y < 0, True).argmax()
+        if self.one_site:
+            return jnp.asarray(1)
+        return jnp.append((y if y.ndim == 1 else y[:, 0]) < 0, True).argmax()
 
 
 @pytree

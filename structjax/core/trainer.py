@@ -367,7 +367,7 @@ class Trainer:
             return Checked(self._rows(x, length), Allowed(mask, length), length)
         layout, y = self.structure.layout, jnp.asarray(y).astype(jnp.int32)
         rows = self._rows(x, length := layout.length(y))
-        if not layout.one_site and y.shape != (len(rows),):
+        if not layout.one_site and y.shape[:1] != (len(rows),):
             raise ValueError(f"x has {len(rows)} rows, but y has shape {y.shape}")
         return Checked(rows, layout.output(layout.by_site(y), length), length)
 

@@ -45,7 +45,7 @@ def check_structure(structure: Structure, outputs: Any) -> None:
     _require(isinstance(structure, Structure), "it must have every member of Structure")
     ys, length = np.asarray(outputs, np.int32), 1
     if not structure.layout.one_site:
-        ys, length = np.pad(ys, ((0, 0), (0, _PADDING)), constant_values=-1), ys.shape[1]
+        ys, length = np.hstack([ys, np.full_like(ys[:, [0] * _PADDING], -1)]), ys.shape[1]
     statistics = _checked_statistics(structure, ys, length)
     _require(_each(structure, "is_valid", ys).all(), "is_valid must accept every output")
     others = np.where(ys < 0, ys, ys + 10**6)
@@ -87,7 +87,7 @@ def check_training(
     rng, ys = np.random.default_rng(0), np.asarray(outputs)
     ys, lengths = ys[rng.integers(len(ys), size=_EXAMPLES)], None
     if not structure.layout.one_site:
-        ys, lengths = ys.ravel(), np.full(_EXAMPLES, len(ys[0]))
+        ys, lengths = np.concatenate(ys), np.full(_EXAMPLES, len(ys[0]))
     x = rng.normal(size=(len(ys), max(_FEATURES, 2 * len(ys))))
     x /= np.linalg.norm(x, axis=1, keepdims=True) / 2
     scorers = scorers or {"linear": linear_scorer(), "kernel": kernel_scorer(kernels.polynomial(2))}
