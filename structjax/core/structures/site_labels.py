@@ -53,24 +53,13 @@ class SiteLabels(Ranked):
     def margin(self, gold: Int[Array, " sites"], y: Int[Array, " sites"]) -> Scalar:
         """Returns the cost of the sites where `y` is not `gold`, or its root."""
         gold, y = jnp.asarray(gold), jnp.asarray(y)
-        wrong = gold != y
-        if self.tolerated is not None:
-            wrong = ((self.site_statistics(y) > 0) & ~self.tolerated).any(axis=1)
-        errors = jnp.where(wrong & (gold >= 0), self._miss_weights(gold), 0).sum()
-        return self.cost.margin(errors, self.is_part(gold).sum())
+        return self.cost.margin(self._errors(gold, y), self.is_part(gold).sum())
 
     def most_violating(self, potentials: Parts, gold: Int[Array, " sites"]) -> Int[Array, " sites"]:
         """Returns `argmax_y F(x, y) + margin(gold, y)`."""
         gold = jnp.asarray(gold)
         if self.cost.additive:
-            is_part, is_whole = self.is_part(gold), self.tolerated is None
-            price = self.cost.margin(self._miss_weights(gold), is_part.sum())[:, None]
-            right = self.site_statistics(gold) if is_whole else self.tolerated
-            sites = potentials.sites[:, : self.columns] + (1 - right) * price
-            if (
-                self.has_gaps and is_whole
-            ):  # Only parts are scored, so each is priced against a gap.
-                sites -= jnp.where(is_part[:, None], price, 0)
+            sites = potentials.sites[:, : self.columns] + self._prices(gold)
             sites = jnp.hstack([sites, potentials.sites[:, self.columns :]])
             return self.best(dataclasses.replace(potentials, sites=sites))
         if self.tolerated is not None:
@@ -97,6 +86,22 @@ class SiteLabels(Ranked):
     def is_part(self, y: Int[Array, " sites"]) -> Array:
         """Returns which sites have a column."""
         return (y >= 0) & (y < self.columns)
+
+    def _errors(self, gold: Array, y: Array) -> Scalar:
+        """Returns the weighted number of errors."""
+        wrong = gold != y
+        if self.tolerated is not None:
+            wrong = ((self.site_statistics(y) > 0) & ~self.tolerated).any(axis=1)
+        return jnp.where(wrong & (gold >= 0), self._miss_weights(gold), 0).sum()
+
+    def _prices(self, gold: Array) -> Float[Array, "sites columns"]:
+        """Returns what each part adds to a margin that is a sum, up to a constant."""
+        is_part, is_whole = self.is_part(gold), self.tolerated is None
+        price = self.cost.margin(self._miss_weights(gold), is_part.sum())[:, None]
+        wrong = 1 - (self.site_statistics(gold) if is_whole else self.tolerated)
+        if self.has_gaps and is_whole:  # Only parts are scored, so each is priced against a gap.
+            wrong -= is_part[:, None]
+        return wrong * price
 
     def _miss_weights(self, gold: Array) -> Float[Array, " sites"]:
         return jnp.where(self.is_part(gold), xla.take(self.cost.miss_weight, gold), 1)
