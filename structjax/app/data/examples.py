@@ -45,10 +45,11 @@ class Examples:
     | --- | --- | --- |
     | labels | a `Table`, or a sparse matrix if features are numbered | the labels that are on |
     | sequence | for each: words, tuples of columns, feature dicts, or a sparse matrix | its tags |
+    | spans | as for sequences | its (start, end, label) in tokens, which may nest or cross |
     | tree | for each: (word, tag) pairs | a bracketed string |
 
     Attributes:
-      task: "labels", "sequence" or "tree".
+      task: One of `options.TASKS`.
       inputs: See above.
       outputs: See above.
       weights: A weight for each example, if the file gives any.
@@ -100,7 +101,7 @@ class Predictions(NamedTuple):
       nbest: If asked for, `(output, score)` pairs, best first. There may be fewer than asked.
       asked: How many were asked for, or 0.
       confidence: If asked for, that of each token's predicted tag, of each of `Expected.labels`
-        being on, or of each bracket.
+        being on, or of each span or bracket.
     """
 
     best: Sequence[Any]

@@ -1,4 +1,4 @@
-"""Turns the spans that people marked in texts into IOB2 tags for the texts' tokens."""
+"""Turns the spans that people marked in texts into spans of tokens, or into IOB2 tags."""
 
 import bisect
 import collections
@@ -9,6 +9,7 @@ from typing import NamedTuple
 from structjax.app.io.documents import Document
 from structjax.app.io.reader import Notice
 from structjax.app.io.sources import Place
+from structjax.app.labels import nested
 from structjax.app.labels.spans import Scheme, Span
 
 
@@ -35,29 +36,56 @@ class Marked(NamedTuple):
     marks: list[Mark]
 
 
+def have_nesting(texts: Sequence[Marked]) -> bool:
+    """Returns whether a mark lies within another, both by its characters and by its tokens."""
+    likely = [text for text in texts if nested.nest(Span(*mark[:3]) for mark in text.marks)]
+    return any(map(nested.nest, _aligned(likely, lambda _: None, flat=False)))
+
+
 def aligned_tags(texts: Sequence[Marked], notice: Notice) -> list[list[list[str]]]:
-    """Returns the tags of each text's sequences, and tells of marks that tags cannot express.
+    """Returns the tags of each text's sequences, and tells of marks that tags cannot express."""
+    found = []
+    for text, spans in zip(texts, _aligned(texts, notice, flat=True), strict=True):
+        tags = Scheme("IOB2").write(spans, len(text.document.offsets))
+        found.append([tags[run] for run in text.document.sequences])
+    return found
+
+
+def aligned_spans(texts: Sequence[Marked], notice: Notice) -> list[list[list[Span]]]:
+    """Returns the spans of each text's sequences. One that runs over several is cut."""
+
+    def within(spans: list[Span], run: range) -> list[Span]:
+        moved = ((max(a - run.start, 0), min(b - run.start, len(run)), x) for a, b, x in spans)
+        return nested.ordered(Span(*span) for span in moved if span[0] < span[1])
+
+    return [
+        [within(spans, range(len(text.document.offsets))[run]) for run in text.document.sequences]
+        for text, spans in zip(texts, _aligned(texts, notice, flat=False), strict=True)
+    ]
+
+
+def _aligned(texts: Sequence[Marked], notice: Notice, *, flat: bool) -> list[list[Span]]:
+    """Returns each text's spans of tokens, and tells of what is wrong with the marks.
 
     Offsets count code points unless UTF-16 units fit a text better. Where both fit equally, the
     other texts decide.
     """
     readings = [(text, _from_utf16(text)) for text in texts]
     gains = [_misfits(text) - _misfits(other) for text, other in readings]
-    tags, troubles, usual = [], collections.defaultdict(list), sum(gains)
+    aligned, troubles, usual = [], collections.defaultdict(list), sum(gains)
     for (text, other), gain in zip(readings, gains, strict=True):
         in_utf16 = other != text and (gain or usual) > 0
-        spans, found = _align(other if in_utf16 else text)
+        spans, found = _align(other if in_utf16 else text, flat)
         for trouble in ["offsets count UTF-16 units"] * in_utf16 + found:
             troubles[trouble].append(text.place)
-        own = Scheme("IOB2").write(sorted(spans), len(text.document.offsets))
-        tags.append([own[run] for run in text.document.sequences])
+        aligned.append(nested.ordered(spans))
     for trouble, places in troubles.items():
         notice(f"{places[0]}: {trouble} ({len(places)} in all).")
-    return tags
+    return aligned
 
 
-def _align(text: Marked) -> tuple[list[Span], list[str]]:
-    """Returns the marks as spans of tokens, longest first, and what is wrong with any."""
+def _align(text: Marked, flat: bool) -> tuple[list[Span], list[str]]:
+    """Returns the marks as spans of tokens, which are apart if `flat`, and what is wrong."""
     content, offsets, *_ = text.document
     starts, ends = [start for start, _ in offsets], [end for _, end in offsets]
     spans, troubles, taken = [], [], bytearray(len(offsets))
@@ -72,7 +100,7 @@ def _align(text: Marked) -> tuple[list[Span], list[str]]:
         first, last = bisect.bisect_right(ends, mark.start), bisect.bisect_left(starts, mark.end)
         if first >= last or mark.start == mark.end:
             troubles.append("a span covers no token, and is left out")
-        elif any(taken[first:last]):
+        elif flat and any(taken[first:last]):
             troubles.append("spans overlap, and the longer is kept")
         else:
             if starts[first] < mark.start or ends[last - 1] > mark.end:

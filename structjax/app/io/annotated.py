@@ -1,18 +1,19 @@
 """Reads raw text, and JSON that holds annotated text or tokens with their tags."""
 
+import dataclasses
 import functools
 import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ClassVar
 
-from structjax.app.data.examples import Examples
-from structjax.app.io import answers, exports, json_records, tokens
-from structjax.app.io.alignment import Marked, aligned_tags
+from structjax.app.data.examples import Examples, Predictions
+from structjax.app.io import alignment, answers, exports, json_records, layers, tokens
+from structjax.app.io.alignment import Marked
 from structjax.app.io.documents import Document
 from structjax.app.io.json_records import Adder, Fields
 from structjax.app.io.reader import Reader, Record
 from structjax.app.io.sources import Place, Source
-from structjax.app.labels.spans import marks_spans
+from structjax.app.labels.spans import OUTSIDE, marks_spans
 
 
 class RawText(Reader):
@@ -28,7 +29,7 @@ class RawText(Reader):
         lines = source.filled_head[:50]
         rows = [line[:200].split() or [""] for line in lines]
         wordy = sum(len(tokens.tokenize(line[:200])) > 3 and "\t" not in line for line in lines)
-        tagged = sum(row[-1] in self.labels for row in rows)
+        tagged = sum(self._is_tag(row[-1]) for row in rows)
         widths = set(map(len, rows))
         in_columns = len(rows) > 1 and len(widths) == 1 and widths != {1}
         one_column = self.model.token_columns == 1
@@ -41,9 +42,18 @@ class RawText(Reader):
         for _, line in source.lines():
             yield self._of_text(Document.of(line, self.model), functools.partial(_line, line))
 
+    def written_spans(self, records: list[Record], inputs: Any, predictions: Predictions) -> str:
+        """Returns the records with the spans themselves."""
+        return self.written(records, predictions)
+
+    def _is_tag(self, word: str) -> bool:
+        return word == OUTSIDE or marks_spans([word]) if self.nested else word in self.labels
+
     def _of_text(self, document: Document, add: Adder) -> Record:
         describe = document.span_fields if self._has_spans else document.token_fields
         write = functools.partial(_written, describe, add)
+        if self.nested:
+            write = functools.partial(_written_spans, document, add)
         return Record(max(1, len(document.offsets)), document.inputs, [], write)
 
     @functools.cached_property
@@ -86,23 +96,34 @@ class Annotated(RawText):
             self.notice(f"{kinds}, and are not read.")
 
     def examples(self, records: list[Record]) -> Examples:
-        """Turns the spans of texts into IOB2 tags, since all texts show how their offsets count."""
+        """Places the spans of texts on tokens, since all texts show how their offsets count."""
         texts = [y for record in records for y in record.outputs if isinstance(y, Marked)]
         are_bare = not any(text.marks for text in texts)
         if are_bare and not self.model and len(texts) == len(records) > 1:
             cause = "no text has a span; if the texts have classes, give their key as --labels"
             raise ValueError(f"{texts[0].place.path}: {cause}")
-        aligned = iter(aligned_tags(texts if self.gold else [], self.notice))
+        if not self.gold:
+            return super().examples(records)
+        if nests := not self.wanted and alignment.have_nesting(texts):
+            self.notice("Some spans nest, and all are read. For the longest, give --task=sequence.")
+        nests |= self.nested
+        align: Any = alignment.aligned_spans if nests else alignment.aligned_tags
+        aligned = iter(align(texts, self.notice))
         for index, record in enumerate(records):
-            if self.gold and isinstance(record.outputs[0], Marked):
+            if isinstance(record.outputs[0], Marked):
                 records[index] = record._replace(outputs=next(aligned))
-        return super().examples(records)
+            elif nests:
+                layers.tell_of_strays({*record.outputs[0]}, self.notice)
+                records[index] = record._replace(outputs=[layers.spans_of(*record.outputs)])
+        return dataclasses.replace(super().examples(records), task="spans" if nests else self.task)
 
     def _record(self, place: Place, fields: Fields, add: Adder, unread: set[str]) -> Record | None:
         if (words := exports.given_tokens(fields)) is not None:
             key, write = self.found["tags_key"], functools.partial(_written, _tags, add)
             tags = exports.given_tags(fields, len(words), key) if self.gold else []
             check_named(self, place, tags)
+            if self.nested:
+                write = functools.partial(_written, functools.partial(_spans_of_words, words), add)
             return Record(max(1, len(words)), [words], [tags], write)
         if (marks := exports.given_marks(fields, unread) if self.gold else []) is None:
             return None
@@ -129,6 +150,29 @@ def _written(describe: Callable[[Any, Any], Fields], add: Adder, *own: answers.A
     if nbest is not None:
         added["nbest"] = [describe(tags, None) | {"score": float(f)} for tags, f in nbest]
     return add(added)
+
+
+def _written_spans(document: Document, add: Adder, *own: answers.Answer) -> str:
+    def moved(answer: answers.Answer, run: slice) -> answers.Answer:
+        nbest = answer.nbest and [(document.placed(y, run), score) for y, score in answer.nbest]
+        return answer._replace(best=document.placed(answer.best, run), nbest=nbest)
+
+    return _written(_spans, add, *map(moved, own, document.sequences))
+
+
+def _spans_of_words(words: list[str], spans: Any, confidence: Any) -> Fields:
+    keys = "start", "end", "label", "tokens"
+    return _spans(
+        [dict(zip(keys, (*s, words[s[0] : s[1]]), strict=True)) for s in spans], confidence
+    )
+
+
+def _spans(spans: list[Fields], confidence: Any) -> Fields:
+    if confidence is not None:
+        spans = [
+            own | {"confidence": round(p, 4)} for own, p in zip(spans, confidence, strict=True)
+        ]
+    return {"spans": spans}
 
 
 def _tags(tags: Any, confidence: Any) -> Fields:

@@ -14,13 +14,16 @@ import numpy as np
 
 from structjax.app.data.examples import Examples, Predictions
 from structjax.app.data.token_columns import Column, Tokens
-from structjax.app.io import answers, cells
+from structjax.app.io import answers, cells, layers
 from structjax.app.io.reader import Reader, split_names
 from structjax.app.io.sources import Place, Source
 from structjax.app.labels.spans import OUTSIDE, marks_spans
 from structjax.core import shapes
 
-HEADER = re.compile(r"(word|token)s?([ \t]+\w+)*[ \t]+(tag|label|ner|pos|ner_tag)s?", re.IGNORECASE)
+HEADER = re.compile(
+    r"(word|token)s?([ \t]+\w+)*[ \t]+((tag|label|ner|pos|ner_tag|layer)s?(_?\d)?|inner|outer)",
+    re.IGNORECASE,
+)
 
 _DOCUMENT = re.compile(r"^ *-DOCSTART-(?![^ \t\n]).*", re.MULTILINE)
 _NO_TOKEN = re.compile(rf"{_DOCUMENT.pattern}| *# \w+(?: id)? = |[ \t]*$")
@@ -106,7 +109,7 @@ class Columns(Reader):
         if self.reading.labels:
             raise ValueError("a column file's tag is its last column; --ignore any that follow it")
         layout = self._layout(source)
-        used = layout.kept[: self._num_features or None] + layout.kept[-1:] * self.gold
+        used = layout.kept if self.gold else layout.kept[: self._num_features or None]
         for first, text in _whole_sentences(source, after_break=self._in_sentence):
             tidy = text
             if not layout.is_tidy(text):
@@ -123,26 +126,61 @@ class Columns(Reader):
     def examples(self, records: list[_Run]) -> Examples:
         """Joins runs of sentences."""
         starts = itertools.accumulate((len(run.tidy) for run in records), initial=0)
-        bounds = np.dstack([run.bounds + next(starts) for run in records])
+        # A file with fewer layers than another repeats its last, which adds no span.
+        wanted = np.arange(max(run.bounds.shape[1] for run in records))
+        bounds = np.dstack(
+            [run.bounds.take(wanted, 1, mode="clip") + next(starts) for run in records]
+        )
         column = functools.partial(cells.column, b"".join(run.tidy for run in records))
         columns = list(map(column, *bounds))
         is_token = np.concatenate([run.is_token for run in records])
         edges = np.flatnonzero(np.diff(is_token, prepend=False, append=False))
         lengths = edges[1::2] - edges[::2]
-        tags = shapes.cut(columns.pop().cells(), lengths) if self.gold else None
         self.found |= {"separator": records[0].layout.separator, "ignored_columns": self._ignored}
-        return Examples(self.task, Tokens(lengths, dict(enumerate(columns))), tags)
+        task, outputs = self.task, None
+        if self.gold and (count := self._count_layers(columns, records[0].layout)):
+            columns, tags = columns[:-count], columns[-count:]
+            layers.tell_of_strays({tag for own in tags for tag in own.words}, self.notice)
+            each = (shapes.cut(own.cells(), lengths) for own in tags)
+            task, outputs = "spans", list(map(layers.spans_of, *each))
+        elif self.gold:
+            outputs = shapes.cut(columns.pop().cells(), lengths)
+        return Examples(task, Tokens(lengths, dict(enumerate(columns))), outputs)
 
     def written(self, records: list[_Run], predictions: Predictions) -> str:
         """Returns the lines with the answers' cells after each token."""
-        best, parts, start = predictions.best, [], 0
+        best = predictions.best
         if isinstance(best, Tokens) and predictions.confidence is None and not predictions.asked:
             tags, numbers = best.columns[0]
-            rows: list[Any] = list(zip(tags))
-        else:
-            tokens = (row for answer in answers.each(predictions) for row in answer.token_cells())
-            rows, numbers = Column.of(list(tokens))
-        endings = functools.cache(functools.partial(_endings, rows))
+            return self._with_cells(records, list(zip(tags)), numbers)
+        tokens = (row for answer in answers.each(predictions) for row in answer.token_cells())
+        return self._with_cells(records, *Column.of(list(tokens)))
+
+    def written_spans(self, records: list[_Run], inputs: Any, predictions: Predictions) -> str:
+        """Returns the lines with a column for each layer of tags."""
+        each = zip(answers.each(predictions), inputs.lengths.tolist(), strict=True)
+        count = self.schema.get("layers", 1)
+        tokens = (row for own in each for row in layers.token_cells(*own, count))
+        return self._with_cells(records, *Column.of(list(tokens)))
+
+    def _count_layers(self, columns: list[Column], layout: _Layout) -> int:
+        """Returns how many of the last columns mark nested spans, or 0 if the last holds tags."""
+        if self.model:
+            return self.nested * (len(columns) - self.model.token_columns)
+        if not self.nested and (self.wanted or len(columns) < 3):
+            return 0
+        run = list(itertools.takewhile(layers.is_layer, map(Column.cells, columns[:0:-1])))
+        count = max(len(run), 1) if self.nested else layers.count_layers([[], *run[::-1]])
+        if count > 1:
+            advice = "" if self.nested else " To learn only the last, give --task=sequence."
+            first = layout.kept[-count] + 1
+            self.notice(f"Reading the columns from {first} on as layers of nested spans.{advice}")
+            self.found["layers"] = count
+        return count
+
+    def _with_cells(self, records: list[_Run], rows: list[Any], numbers: np.ndarray) -> str:
+        """Returns the lines with the cells `rows[number]` after each token."""
+        endings, parts, start = functools.cache(functools.partial(_endings, rows)), [], 0
         for size, layout, text, is_token, *_ in records:
             ends = np.flatnonzero(np.frombuffer(text, np.uint8) == cells.LINE_FEED)[is_token]
             added = Column(endings(layout.separator), numbers[start : (start := start + size)])
@@ -181,7 +219,11 @@ class Columns(Reader):
     def _kept(self, sample: list[list[str]], place: Place) -> list[int]:
         """Returns the columns of the features and of any tag, given the first tokens of a file."""
         kept = [column for column in range(len(sample[0])) if column + 1 not in self._ignored]
-        added = _predicted([[row[column] for column in kept] for row in sample])
+        columns = [[row[column] for row in sample] for column in kept]
+        may_nest = self.nested or not self.wanted
+        added = may_nest and layers.count_predicted(columns, self.nested)
+        if not (added or (may_nest and layers.count_layers(columns))):
+            added = _predicted(list(map(list, zip(*columns, strict=True))))
         count = self.model.token_columns if self.model else self._num_features
         if added and (not self.model or len(kept) > count + 1):
             seen = f"{place.path}: from column {kept[-added] + 1} on, this looks like a prediction"
@@ -193,7 +235,10 @@ class Columns(Reader):
         count = self._num_features = count or max(1, len(kept) - 1)
         if len(kept) == count and self.gold:
             raise place.error(f"expected {count + 1} columns, found {count}: there is no gold tag")
-        if len(kept) not in (count, count + 1):
+        has_layers = (
+            self.nested and self.model and all(map(layers.is_layer, columns[count : len(kept)]))
+        )
+        if len(kept) not in (count, count + 1) and not (has_layers and len(kept) > count):
             advice = "" if self.gold else "; if this is raw text, give --format=text"
             raise place.error(
                 f"expected {count} column{'s' * (count > 1)} before the tag, "

@@ -16,6 +16,7 @@ from structjax.app.io import (
     crfsuite,
     delimited,
     fasta,
+    layers,
     numbered,
     treebank,
 )
@@ -74,7 +75,10 @@ def read(
       ValueError: With the file, the line and the cause.
     """
     batches = stream(paths, reading, notice, expected, gold=True, whole=True)
-    first, *others = parts = [batch.examples for batch in batches]
+    parts = [batch.examples for batch in batches]
+    if any(part.task == "spans" for part in parts):
+        parts = [layers.as_spans(part, notice) for part in parts]
+    first, *others = parts
     if not others:
         return first
     if len(set(map(_token_width, parts))) > 1 or None in map(_token_width, parts):
@@ -107,9 +111,13 @@ def stream(
     for reader, group in itertools.groupby(pairs, lambda pair: pair[0]):
         for records in _runs((record for _, record in group), whole):
             examples = dataclasses.replace(reader.examples(records), schema=dict(reader.found))
+            written = functools.partial(reader.written, records)
+            if reader.nested:
+                examples = layers.as_spans(examples, notice)
+                written = functools.partial(reader.written_spans, records, examples.inputs)
             if examples.outputs != []:  # All its rows may have been unlabelled.
                 found = True
-                yield Batch(examples, functools.partial(reader.written, records))
+                yield Batch(examples, written)
     if not found:
         message = f"{', '.join(map(str, paths))}: there are no examples"
         if gold:
@@ -163,7 +171,8 @@ def _reader_of(source: Source, name: str | None, readers: list[Reader]) -> Reade
 
 def _check_fit(reader: Reader, subject: str) -> None:
     if reader.wanted not in (None, reader.task):
-        raise ValueError(f"{subject}, which is for the task {reader.task}, not {reader.wanted}")
+        wanted = "spans" if reader.nested else reader.wanted
+        raise ValueError(f"{subject}, which is for the task {reader.task}, not {wanted}")
     if not (model := reader.model):
         return
     gives, takes = _INPUTS[reader.inputs[0]], _INPUTS[model.inputs]
@@ -176,7 +185,7 @@ def _check_fit(reader: Reader, subject: str) -> None:
 
 def _token_width(examples: Examples) -> int | None:
     """Returns how many columns each token has, or None if the inputs are of another kind."""
-    if examples.task != "sequence":
+    if examples.task not in ("sequence", "spans"):
         return None
     token = next(itertools.chain.from_iterable(examples.inputs), "")
     return len(token) if isinstance(token, tuple) else {str: 1}.get(type(token))

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from structjax.app.data.examples import Examples, Expected, Predictions
-from structjax.app.io import answers
+from structjax.app.io import answers, layers
 from structjax.app.io.sources import Source
 
 BATCH_TOKENS = 131_072
@@ -75,7 +75,8 @@ class Reader(abc.ABC):
       notice: Tells the user something.
       model: What the model takes, or None if these files will train it.
       gold: Whether the gold outputs are needed.
-      wanted: The task, if the model or the user has settled it.
+      wanted: The task, if the model or the user has settled it. Spans count as "sequence".
+      nested: Whether that task is "spans", whose files are those of sequences.
       labels: The tags or labels that the model predicts.
       schema: What the model remembers of its training files.
       found: What a model that is trained on these files is to remember.
@@ -91,7 +92,8 @@ class Reader(abc.ABC):
         self, reading: Reading, notice: Notice, model: Expected | None, gold: bool
     ) -> None:
         self.reading, self.notice, self.model, self.gold = reading, notice, model, gold
-        self.wanted = model.task if model else reading.task
+        self.nested = (wanted := model.task if model else reading.task) == "spans"
+        self.wanted = "sequence" if self.nested else wanted
         self.labels = model.labels if model else ()
         self.schema = model.schema if model else {}
         self.found: dict[str, Any] = {}
@@ -123,6 +125,11 @@ class Reader(abc.ABC):
         rest = answers.each(predictions)
         parts = (own.write(*itertools.islice(rest, len(own.inputs))) for own in records)
         return "".join(parts)
+
+    def written_spans(self, records: list[Any], inputs: Any, predictions: Predictions) -> str:
+        """Returns what `written` does, for the task "spans". By default, as stacked tags."""
+        lengths = [own.shape[0] if hasattr(own, "shape") else len(own) for own in inputs]
+        return self.written(records, layers.stacked(answers.each(predictions), lengths))
 
 
 def split_names(option: str) -> list[str]:

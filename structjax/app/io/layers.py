@@ -1,0 +1,140 @@
+"""Reads and writes nested spans as layers of tags: in several columns, or stacked as `B-A|B-B`."""
+
+import collections
+import dataclasses
+import itertools
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from structjax.app.data.examples import Examples, Predictions
+from structjax.app.io.answers import Answer
+from structjax.app.labels import nested
+from structjax.app.labels.spans import OUTSIDE, Scheme, Span, read_spans, split_tag
+
+_BLANKS = {OUTSIDE, "_", "-"}
+_STACKED = re.compile(r"\|(?=[BIMELSUW][-_]|O\b)")
+_REPEATED = 0.1  # Layers hardly ever have one span twice. A prediction repeats more of the gold.
+
+Cells = Sequence[str]  # Those of one column.
+
+
+def spans_of(*layers: Cells) -> list[Span]:
+    """Returns the spans that the layers of one sequence mark.
+
+    >>> [tuple(span) for span in spans_of(["B-A|B-B", "I-A"], ["O", "B-C"])]
+    [(0, 2, 'A'), (0, 1, 'B'), (1, 2, 'C')]
+    """
+    stacks = (map(_STACKED.split, tags) for tags in layers if not _BLANKS.issuperset(tags))
+    single = (tags for own in stacks for tags in itertools.zip_longest(*own, fillvalue=OUTSIDE))
+    return nested.ordered(itertools.chain.from_iterable(map(read_spans, single)))
+
+
+def as_spans(examples: Examples, notice: Callable[[str], None]) -> Examples:
+    """Returns examples that have tags, or spans already, as those of the task "spans"."""
+    if examples.task != "sequence":
+        return examples
+    tell_of_strays(set().union(*examples.outputs or ()), notice)
+    outputs = examples.outputs and list(map(spans_of, examples.outputs))
+    return dataclasses.replace(examples, task="spans", outputs=outputs)
+
+
+def tell_of_strays(tags: set[str], notice: Callable[[str], None]) -> None:
+    """Names the tags that neither mark a span nor say that there is none."""
+    if strays := sorted(tag for tag in tags - _BLANKS if split_tag(tag)[0] == OUTSIDE):
+        notice(f"Reading {', '.join(map(repr, strays[:5]))} as O: a span's tag is like B-PER.")
+
+
+def is_layer(cells: Cells) -> bool:
+    """Returns whether most cells that are not blank mark spans."""
+    counts = [
+        (split_tag(t)[0], n) for t, n in collections.Counter(cells).items() if t not in _BLANKS
+    ]
+    return sum(count if prefix != OUTSIDE else -count for prefix, count in counts) >= 0
+
+
+def count_layers(columns: Sequence[Cells]) -> int:
+    """Returns how many of the last columns are layers of one annotation, or 0 if there are none.
+
+    Layers share their types of spans, unless they are empty. A column of chunks shares none with
+    one of names, and another tagger's answer repeats the gold spans.
+    """
+    run = list(itertools.takewhile(is_layer, reversed(columns[1:])))[::-1]
+    types = [{split_tag(tag)[1] for tag in {*cells}} - {""} for cells in run]
+    for first in range(len(run) - 1):
+        filled = list(filter(None, types[first:]))
+        uses = collections.Counter(itertools.chain(*filled))
+        is_shared = len(filled) == 1 or all(max(map(uses.__getitem__, own)) > 1 for own in filled)
+        is_bare = any(
+            not t and {*c} - _BLANKS for t, c in zip(types[first:], run[first:], strict=True)
+        )
+        if types[first] and is_shared and not is_bare and _repeating(run[first:]) is None:
+            return len(run) - first
+    return 0
+
+
+def count_predicted(columns: Sequence[Cells], is_nested: bool) -> int:
+    """Returns how many of the last columns `predict` has added after layers of gold tags."""
+    first = _repeating([cells if is_layer(cells) else () for cells in columns[1:]])
+    if first is None or not (is_nested or count_layers(columns[: 1 + first])):
+        return 0
+    return len(columns) - 1 - first
+
+
+def _repeating(columns: Sequence[Cells]) -> int | None:
+    """Returns the first column that repeats the spans of those before it."""
+    seen: set[Span] = set()
+    for number, spans in enumerate(map(spans_of, columns)):
+        if len(seen.intersection(spans)) > _REPEATED * len(spans):
+            return number
+        seen.update(spans)
+    return None
+
+
+def tags_of(spans: Sequence[Any], length: int, count: int) -> list[list[str]]:
+    """Returns `count` layers of IOB2 tags, the outermost first. The last stacks any deeper ones.
+
+    >>> tags_of([(0, 2, "A"), (0, 1, "B")], length=3, count=1)
+    [['B-A|B-B', 'I-A', 'O']]
+    """
+    dealt = nested.layers(Span(start, end, str(label)) for start, end, label in spans)
+    dealt += [[]] * (count - len(dealt))
+    tags = [Scheme("IOB2").write(layer, length) for layer in dealt]
+    stacks = zip(*tags[count - 1 :], strict=True)
+    last = ["|".join(tag for tag in stack if tag != OUTSIDE) or OUTSIDE for stack in stacks]
+    return [*tags[: count - 1], last]
+
+
+def token_cells(answer: Answer, length: int, count: int) -> Iterator[tuple[str, ...]]:
+    """Yields what `Answer.token_cells` does, with `count` cells for each tag and confidence."""
+    columns = tags_of(answer.best, length, count)
+    if answer.confidence is not None:
+        least = _confidences(answer, length, count)
+        columns += [["_" if p is None else f"{p:.4f}" for p in layer] for layer in least]
+    for _, spans, score in answer.ranked():
+        columns += [*tags_of(spans, length, count), [score] * length]
+    columns += [["_"] * length] * (count + 1) * (answer.asked - len(answer.nbest or ()))
+    return zip(*columns, strict=True)
+
+
+def stacked(answers: Iterator[Answer], lengths: Sequence[int]) -> Predictions:
+    """Returns spans as the predictions of a tagger whose tags are stacked."""
+    best, nbest, confidence, asked = [], [], [], 0
+    for answer, length in zip(answers, lengths, strict=True):
+        best.append(tags_of(answer.best, length, 1)[0])
+        if asked := answer.asked:
+            nbest.append([(tags_of(spans, length, 1)[0], score) for spans, score in answer.nbest])
+        if answer.confidence is not None:
+            confidence.append([1.0 if p is None else p for p in _confidences(answer, length, 1)[0]])
+    return Predictions(best, nbest or None, asked, confidence or None)
+
+
+def _confidences(answer: Answer, length: int, count: int) -> list[list[Any]]:
+    """Returns, for each cell of `tags_of`, the least confidence of its spans, or None."""
+    spans = (Span(start, end, str(label)) for start, end, label in answer.best)
+    known = dict(zip(spans, answer.confidence, strict=True))
+    cells: list[list[Any]] = [[None] * length for _ in range(count)]
+    depth = {s: min(n, count - 1) for n, layer in enumerate(nested.layers(known)) for s in layer}
+    for span in sorted(known, key=known.__getitem__, reverse=True):
+        cells[depth[span]][span.start : span.end] = [known[span]] * (span.end - span.start)
+    return cells
