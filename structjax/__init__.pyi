@@ -2,6 +2,7 @@ from .app.estimators.label_vectors import LabelVectorClassifier as LabelVectorCl
 from .app.estimators.loading import load as load
 from .app.estimators.loading import load_old_pickle as load_old_pickle
 from .app.estimators.sequences import SequenceTagger as SequenceTagger
+from .app.estimators.spans import SpanRecognizer as SpanRecognizer
 from .app.estimators.trees import TreeParser as TreeParser
 from .app.featurize.span_features import span_features as span_features
 from .app.featurize.templates import default_templates as default_templates
@@ -74,6 +75,8 @@ from .core.state import State as State
 from .core.state import grow as grow
 from .core.structures.chain import chain as chain
 from .core.structures.label_vector import label_vector as label_vector
+from .core.structures.nested_spans import nested_spans as nested_spans
+from .core.structures.segments import segments as segments
 from .core.structures.tree import tree as tree
 from .core.trainer import Example as Example
 from .core.trainer import Trainer as Trainer

@@ -7,7 +7,8 @@ import os
 from collections.abc import Callable, Collection
 from typing import Any
 
-TASKS = ("labels", "sequence", "tree")
+TASKS = ("labels", "sequence", "spans", "tree")
+ON_TOKENS = ("sequence", "spans")  # The tasks whose sites are tokens.
 KERNELS = ("auto", "linear", "polynomial", "rbf")
 ONLINE_LEARNERS, SVMS = ("perceptron", "pa", "pa1", "pa2"), ("svm_hard", "svm_l1", "svm_l2")
 COSTS = ("hamming", "zero_one", "average", "asymmetric")
@@ -85,12 +86,13 @@ def ignored(given: Options, kernel: Any, task: str) -> list[str]:
         "degree offset": kernel != "polynomial",
         "bandwidth": kernel != "rbf",
         "dropout": (kernel != "linear" and given.embeddings is None)
-        or task != "sequence"
+        or task not in ON_TOKENS
         or given.learner not in ONLINE_LEARNERS,
         "cost cost_scale rival margin average": given.learner == "crf",
         "budget landmarks": kernel == "linear",
         "embedding_layer": given.embeddings is None,
-        "order window scheme tag_names": task != "sequence",
+        "order scheme tag_names": task != "sequence",
+        "window": task not in ON_TOKENS,
         "nonempty": task != "labels",
         "miss_weight": given.cost in ("zero_one", "average") or given.learner == "crf",
         "C": given.learner in ("perceptron", "pa", "svm_hard"),

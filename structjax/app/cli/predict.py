@@ -70,7 +70,7 @@ def _check_replaceable(path: str) -> None:
 def _predictions(scored: Scored, count: int, confidence: bool) -> Predictions:
     task, best = scored.task, scored.best()
     names = list(map(str, task.labels))
-    are_strings = all(isinstance(label, str) for label in task.labels)
+    are_strings = task.name == "spans" or all(isinstance(label, str) for label in task.labels)
 
     def spelled(output: Any) -> Any:
         if task.name == "labels":

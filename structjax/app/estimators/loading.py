@@ -10,11 +10,17 @@ import joblib
 from structjax.app.estimators.base import keywords
 from structjax.app.estimators.label_vectors import LabelVectorClassifier
 from structjax.app.estimators.sequences import SequenceTagger
+from structjax.app.estimators.spans import SpanRecognizer
 from structjax.app.estimators.trees import TreeParser
 from structjax.app.model import model_file
 from structjax.host import archive
 
-_ESTIMATORS = {"labels": LabelVectorClassifier, "sequence": SequenceTagger, "tree": TreeParser}
+_ESTIMATORS = {
+    "labels": LabelVectorClassifier,
+    "sequence": SequenceTagger,
+    "spans": SpanRecognizer,
+    "tree": TreeParser,
+}
 _OLD_MODULES = {
     "data": "grammar span_features spans tags text_features",
     "encoders": "named scaling tables",

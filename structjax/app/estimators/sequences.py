@@ -1,7 +1,7 @@
 """Defines the estimator for tag sequences."""
 
 import itertools
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from structjax.app.data.sample_weights import scoring_weights
 from structjax.app.data.sequences import checked_sequences
 from structjax.app.estimators.base import Estimator
-from structjax.app.io.documents import Document
+from structjax.app.io.documents import Document, checked_texts
 from structjax.app.labels.tags import distinct_tags
 from structjax.app.model import inspection
 from structjax.app.model.fitting import Training
@@ -56,15 +56,7 @@ class SequenceTagger(Estimator):
           texts: Strings, which are split into tokens here. A blank line ends a sequence.
         """
         check_is_fitted(self)
-        is_one = isinstance(texts, str | Mapping) or getattr(texts, "ndim", 1) != 1
-        if is_one or not isinstance(texts, Iterable):
-            raise TypeError(f"texts must be a list of strings, got one {type(texts).__name__}")
-        for index, text in enumerate(texts := list(texts)):
-            if not isinstance(text, str):
-                raise TypeError(
-                    f"text {index} is of type {type(text).__name__}, but predict_spans takes raw "
-                    "strings; for lists of tokens, call predict"
-                )
+        texts = checked_texts(texts)
         task: Any = self.model_.task
         expected, has_spans = task.expected(self.model_.schema), task.tags.scheme is not None
         if (expected.inputs, expected.token_columns) != ("columns", 1) or not has_spans:

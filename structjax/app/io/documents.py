@@ -3,7 +3,7 @@
 import bisect
 import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from structjax.app.data.examples import Expected
@@ -58,6 +58,11 @@ class Document(NamedTuple):
             for start, end, label in read_spans(tags[run])
         ]
 
+    def placed(self, spans: Sequence[Any], run: slice) -> list[dict[str, Any]]:
+        """Describes the (start, end, label) in tokens of one of `sequences`."""
+        first = run.start or 0
+        return [self.described(first + a, first + b, label, None) for a, b, label in spans]
+
     def span_fields(self, tags: Sequence[Any], confidence: Any) -> dict[str, Any]:
         """Returns what a JSON record gets from tags that mark spans."""
         return {"spans": self.spans(tags, confidence)}
@@ -74,3 +79,17 @@ class Document(NamedTuple):
         if confidence is not None:
             span["confidence"] = round(float(min(confidence[first:stop])), 4)
         return span
+
+
+def checked_texts(texts: Any) -> list[str]:
+    """Returns what was given to `predict_spans` as a list, or raises unless it holds strings."""
+    is_one = isinstance(texts, str | Mapping) or getattr(texts, "ndim", 1) != 1
+    if is_one or not isinstance(texts, Iterable):
+        raise TypeError(f"texts must be a list of strings, got one {type(texts).__name__}")
+    for index, text in enumerate(texts := list(texts)):
+        if not isinstance(text, str):
+            raise TypeError(
+                f"text {index} is of type {type(text).__name__}, but predict_spans takes raw "
+                "strings; for lists of tokens, call predict"
+            )
+    return texts

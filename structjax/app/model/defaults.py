@@ -15,7 +15,7 @@ from structjax.app.featurize.tables import TableFeatures
 from structjax.app.model import kernel_trial
 from structjax.app.model.embedded import Embedded
 from structjax.app.model.recipe import OF_KERNEL, Recipe
-from structjax.app.options import ONLINE_LEARNERS, SVMS, Options
+from structjax.app.options import ON_TOKENS, ONLINE_LEARNERS, SVMS, Options
 from structjax.app.tasks.labelled import take
 from structjax.app.tasks.task import Sites, Task
 from structjax.core import shapes
@@ -174,7 +174,7 @@ def _bounded(options: Options, sites: int, is_wide: bool, by_landmarks: bool = T
 
 
 def _dropout(task: Task, options: Options, kernel: Any) -> float:
-    if kernel != "linear" or task.name != "sequence" or options.learner not in ONLINE_LEARNERS:
+    if kernel != "linear" or task.name not in ON_TOKENS or options.learner not in ONLINE_LEARNERS:
         return 0.0
     if options.dropout is not None:
         return options.dropout
@@ -206,7 +206,7 @@ def _measured(task: Task, x: HostMatrix) -> np.ndarray:
     table = task.features
     is_table = isinstance(table, TableFeatures)
     if isinstance(x, np.ndarray) or not (
-        is_table or (task.name, task.kind) == ("sequence", "named")
+        is_table or (task.name in ON_TOKENS and task.kind == "named")
     ):
         return np.zeros(0, int)
     columns = scaling.measurements(x)

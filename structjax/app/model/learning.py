@@ -18,6 +18,7 @@ from structjax.app.options import ONLINE_LEARNERS, Options, ignored
 from structjax.app.tasks.label_task import LabelTask
 from structjax.app.tasks.labelled import Labelled, take
 from structjax.app.tasks.sequence_task import sequence_task, stray_tags
+from structjax.app.tasks.span_task import learnable, span_task
 from structjax.app.tasks.task import Notice, Sites, Task
 from structjax.app.tasks.tree_task import parsable, tree_task
 from structjax.core.dataset import checked_weights
@@ -51,6 +52,9 @@ def begin(
         begun, sites = begun.extended(data.inputs, data.outputs)
     elif task == "tree":
         begun, sites = tree_task(data.inputs, data.outputs)
+    elif task == "spans":
+        begun, sites, window = span_task(data.inputs, data.outputs, chosen, classes)
+        chosen = dataclasses.replace(chosen, window=window)
     else:
         # A run without fences knew only the first schemes, and learned other tags as they are.
         scheme = defaults.resumes_without_fences(chosen) and spans.detect_scheme(data.outputs)
@@ -152,6 +156,8 @@ def _usable(data: Labelled, task: LabelTask | str, notice: Notice) -> Labelled:
     size = inputs.shape[0] if hasattr(inputs, "shape") else len(inputs)
     if size != count and not isinstance(inputs, str):
         raise ValueError(f"there are {size} inputs, but {count} outputs")
+    if task == "spans":
+        data = data._replace(outputs=learnable(inputs, data.outputs, notice))
     weights = checked_weights(data.weights, count, or_zero=True)
     if not len(kept := np.flatnonzero(weights * (task != "tree" or parsable(inputs, notice)))):
         raise ValueError("every sample_weight is zero: there is nothing to train on")

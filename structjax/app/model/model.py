@@ -126,6 +126,7 @@ class Model:
         self, rows: Any, lengths: Any, inputs: Any = None, notice: Any = None, mesh: Any = None
     ) -> "Scored":
         """Returns what `score` does, given the potentials of the sites."""
+        self.task.check_searchable(lengths)
         potentials = Potentials(self._searched, rows, self.learned.shared, lengths, mesh)
         return Scored(self.task, potentials, self.temperature, inputs, notice)
 

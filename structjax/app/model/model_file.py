@@ -29,6 +29,7 @@ from structjax.app.model.recipe import Recipe
 from structjax.app.options import Options
 from structjax.app.tasks.label_task import LabelTask
 from structjax.app.tasks.sequence_task import SequenceTask
+from structjax.app.tasks.span_task import SpanTask
 from structjax.app.tasks.tree_task import TreeTask
 from structjax.host import archive
 
@@ -38,7 +39,7 @@ CLASSES = {
     kind.__name__: kind
     for kind in (
         *(Model, Options, Recipe, Scaling, Fences, Learned, Embedded, Encoder),
-        *(LabelTask, SequenceTask, TreeTask),
+        *(LabelTask, SequenceTask, SpanTask, TreeTask),
         *(TableFeatures, NamedFeatures, TextFeatures, TagSet, Scheme, Grammar, SpanFeatures),
     )
 }

@@ -107,6 +107,9 @@ class Task(Inputs):
         """Returns the structure for prediction, which may allow fewer outputs than training's."""
         return structure
 
+    def check_searchable(self, lengths: np.ndarray) -> None:
+        """Raises if an example with so many sites is past a limit of the search."""
+
     def miss_weights(self, weights: Any) -> np.ndarray:
         """Returns a weight for each of a site's columns, given one in all or for each label."""
         return np.broadcast_to(weights, len(self.labels))
