@@ -85,7 +85,7 @@ def _repeating(columns: Sequence[Cells]) -> int | None:
     """Returns the first column that repeats the spans of those before it."""
     seen: set[Span] = set()
     for number, spans in enumerate(map(spans_of, columns)):
-        if len(seen.intersection(spans)) > _REPEATED * len(spans):
+        if len(seen.intersection(spans)) > _REPEATED * min(len(seen), len(spans)):
             return number
         seen.update(spans)
     return None

@@ -94,7 +94,7 @@ def test_offsets_count_code_points_or_utf16_units_as_the_other_texts_show(desk, 
     ],
 )
 def test_spans_that_tags_cannot_express_are_reported(desk, spans, notice):
-    assert desk.read(lines({"text": TEXT, "spans": spans})).outputs == [TAGS]
+    assert desk.read(lines({"text": TEXT, "spans": spans}), task="sequence").outputs == [TAGS]
     assert desk.noticed(notice)
 
 
@@ -257,8 +257,10 @@ def test_a_model_of_sentences_tags_paragraphs_apart_and_their_answers_are_joined
     assert ranked == [(["Lima", "New York"], 6), (["New York"], 5), (["Lima"], 3)]
 
 
-def test_a_second_label_on_a_span_is_reported(desk):
-    assert desk.read(lines(annotated(VALUE | {"labels": ["LOC", "ORG"]}))).outputs == [TAGS]
+def test_a_second_label_on_a_span_is_read_or_as_tags_reported(desk):
+    content = lines(annotated(VALUE | {"labels": ["LOC", "ORG"]}))
+    assert desk.read(content).outputs == [[(1, 3, "LOC"), (1, 3, "ORG")]]
+    assert desk.read(content, task="sequence").outputs == [TAGS]
     assert desk.noticed("spans overlap")
 
 
