@@ -4,6 +4,7 @@ from .app.estimators.loading import load_old_pickle as load_old_pickle
 from .app.estimators.sequences import SequenceTagger as SequenceTagger
 from .app.estimators.shortcuts import read as read
 from .app.estimators.shortcuts import span_scorer as span_scorer
+from .app.estimators.spans import SpanRecognizer as SpanRecognizer
 from .app.estimators.trees import TreeParser as TreeParser
 from .app.featurize.span_features import span_features as span_features
 from .app.featurize.templates import default_templates as default_templates
@@ -76,6 +77,8 @@ from .core.state import State as State
 from .core.state import grow as grow
 from .core.structures.chain import chain as chain
 from .core.structures.label_vector import label_vector as label_vector
+from .core.structures.nested_spans import nested_spans as nested_spans
+from .core.structures.segments import segments as segments
 from .core.structures.tree import tree as tree
 from .core.trainer import Example as Example
 from .core.trainer import Trainer as Trainer
