@@ -5,6 +5,7 @@ Scores are always added along an output, so a semiring has only to give its sum.
 """
 
 import dataclasses
+import functools
 from typing import Protocol
 
 import jax
@@ -86,3 +87,22 @@ class LogSum:
 def shares(scores: Array, total: Array) -> Array:
     """Returns `exp(scores - total)`, and zero where both are minus infinity."""
     return jnp.exp(scores - jnp.where(total > -jnp.inf, total, 0))
+
+
+def replaces(total: Array, alternative: Array, key: Array | None, *steps: Array) -> Array:
+    """Returns where an alternative becomes the choice, in place of those that make up `total`.
+
+    Under `Best`, without a key, the highest is chosen in the end. Under `LogSum`, with a key and
+    `steps` that differ for each alternative, each is chosen with its share of the sum.
+    """
+    if key is None:
+        return alternative > total
+    key = functools.reduce(jax.random.fold_in, steps, key)
+    return alternative > total + jax.random.logistic(key, total.shape, total.dtype)
+
+
+def choice(scores: Float[Array, " alternatives"], key: Array | None, step: Array | int) -> Array:
+    """Returns the highest alternative, or with a key one that is drawn by its share of the sum."""
+    if key is None:
+        return xla.argmax(scores)
+    return jax.random.categorical(jax.random.fold_in(key, step), scores)
