@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike
 
 from structjax.core import checks
+from structjax.core._xla import xla
 from structjax.core.rows.dense import DenseRows
 from structjax.core.rows.inputs import Sparse
 from structjax.core.rows.outer import OuterRows
@@ -25,10 +26,21 @@ class _Joined:
     aligned: bool
 
     def __call__(self, left: Any, right: Any, is_real: Array) -> Any:
+        return self._rows(self.join(left, right), is_real)
+
+    def times(self, left: Any, right: Any, is_real: Array, matrix: Array) -> Array:
+        """Returns those rows times a matrix."""
+        found = self.join(left, right)
+        if not isinstance(found, Sparse) or matrix.shape[1] > 1:
+            return self._rows(found, is_real).matmul(matrix)
+        # For one column, laying the entries out as `SparseRows` would take most of the time.
+        terms = found.values * xla.take(matrix[:, 0], xla.unsigned(found.features))
+        return is_real[:, None] * xla.matmul(terms, jnp.ones((terms.shape[1], 1), terms.dtype))
+
+    def _rows(self, found: Any, is_real: Array) -> Any:
         def cleared(values: Array) -> Array:
             return jnp.where(is_real[:, None], jnp.asarray(values, float), 0)
 
-        found = self.join(left, right)
         if isinstance(found, tuple):
             return OuterRows(*map(cleared, found))
         if not isinstance(found, Sparse):

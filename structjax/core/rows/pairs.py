@@ -15,6 +15,7 @@ from structjax.core.parts import changed_sites
 from structjax.core.pytrees import pytree, static
 
 _CHUNK, _LARGE_CHUNK = 32, 1024  # Rows that are made at a time: of changes, and of all sites.
+_TOKENS = 1024  # The least that they are padded to, so that most pieces compile alike.
 
 
 @pytree
@@ -69,9 +70,11 @@ class Pairs:
 
     def take(self, index: Int[Array, " taken"]) -> Any:
         """Makes the rows at `index`."""
-        left, right = xla.take(self.left, index), xla.take(self.right, index)
-        ends = (jax.tree.map(lambda t, at=at: xla.take(t, at), self.tokens) for at in (left, right))
-        return self.join(*ends, left >= 0)
+        return self.join(*self._ends(index))
+
+    def times(self, index: Int[Array, " taken"], matrix: Array) -> Float[Array, "taken width"]:
+        """Returns `self.take(index).matmul(matrix)`, in less time."""
+        return self.join.times(*self._ends(index), matrix)
 
     def window(self, start: Array, size: int) -> "Pairs":
         """Returns `size` pairs from `start` on, which must all exist."""
@@ -126,17 +129,25 @@ class Pairs:
 
     def padded(self, rows: int) -> "Pairs":
         """Returns, on the host, `rows` pairs with a round number of tokens, and none unused."""
-        left, right = np.asarray(self.left), np.asarray(self.right)
-        is_used = np.zeros(len(jax.tree.leaves(self.tokens)[0]) + 1, bool)  # The last is padding's.
-        is_used[left] = is_used[right] = True
-        used, numbers = np.flatnonzero(is_used[:-1]), np.append(is_used[:-1].cumsum() - 1, -1)
+        # Only the stretch of tokens in use is looked at, so a piece costs no more than its size.
+        ends = np.stack([self.left, self.right])
+        first = ends.min(initial=ends.max(initial=0), where=ends >= 0)
+        ends = np.maximum(ends - first, -1)
+        is_used = np.zeros(ends.max(initial=0) + 2, bool)  # The last is padding's.
+        is_used[ends[0]] = is_used[ends[1]] = True
+        used = first + np.flatnonzero(is_used[:-1])
+        numbers = np.append(is_used[:-1].cumsum() - 1, -1).astype(np.int32)
         tokens = jax.tree.map(
-            lambda t: shapes.padded(t[used], shapes.rounded(len(used))), self.tokens
+            lambda t: shapes.padded(t[used], shapes.rounded(len(used), _TOKENS)), self.tokens
         )
-        left, right = (
-            shapes.padded(numbers.astype(np.int32)[at], rows, -1) for at in (left, right)
-        )
+        left, right = (shapes.padded(numbers[at], rows, -1) for at in ends)
         return Pairs(tokens, left, right, self.join, self.num_features)  # type: ignore[arg-type]
+
+    def _ends(self, index: Array) -> tuple[Any, Any, Array]:
+        """Returns the tokens on both sides of some pairs, and which pairs are no padding."""
+        left, right = xla.take(self.left, index), xla.take(self.right, index)
+        ends = [jax.tree.map(lambda t, at=at: xla.take(t, at), self.tokens) for at in (left, right)]
+        return ends[0], ends[1], left >= 0
 
 
 def _changed_chunks(change: Array) -> tuple[Scalar, Callable[[Scalar], tuple[Array, Any]]]:
