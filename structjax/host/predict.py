@@ -21,6 +21,7 @@ from structjax.core.dataset import checked_lengths, checked_masks
 from structjax.core.parts import Parts
 from structjax.core.protocols import Ranked, Scorer, Structure
 from structjax.core.rows.inputs import HostMatrix, Rows, checked_matrix, longest_row, matrix_rows
+from structjax.core.rows.pairs import Pairs
 from structjax.core.state import State, check_complete
 from structjax.core.trainer import Trainer
 from structjax.host import devices
@@ -88,7 +89,9 @@ def site_potentials(
     """
     if (potentials := scores.on_host(x)) is None:
         size, is_dense = x.shape[0], isinstance(x, np.ndarray)
-        rows = _piece(max(scores.width, x.shape[1] * is_dense), _MOST_ROWS)
+        are_pairs = all(isinstance(part, Pairs) for part in getattr(x, "parts", {"": x}).values())
+        most = _MOST_TOKENS if are_pairs else _MOST_ROWS
+        rows = _piece(max(scores.width, x.shape[1] * is_dense), most)
         row_size = max(row_size, longest_row(x))
         cuts = (x[first : first + rows] for first in range(0, max(size, 1), rows))
         pieces = ((matrix_rows(cut, rows=rows, row_size=row_size), cut.shape[0]) for cut in cuts)

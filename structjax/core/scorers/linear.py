@@ -85,7 +85,8 @@ def _times(x: Any, weights: Array, length: Scalar) -> Array:
     chunk = 256  # A short example should not pay for its padding.
     if len(x) <= BLOCK:
         chunk = 1 if isinstance(x, SparseRows) or weights.size <= xla.TINY_PRODUCT else 32
-    return loops.map_rows(lambda at: x.take(at).matmul(weights), len(x), length, chunk=chunk)
+    times = x.times if isinstance(x, Pairs) else lambda at, matrix: x.take(at).matmul(matrix)
+    return loops.map_rows(lambda at: times(at, weights), len(x), length, chunk=chunk)
 
 
 def _pulled_back(given: Any, slopes: Array) -> tuple[Any, Array, None]:
