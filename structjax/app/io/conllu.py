@@ -3,12 +3,17 @@
 import functools
 import re
 from collections.abc import Iterator
+from typing import ClassVar
 
 from structjax.app.io.answers import Answer, as_text
 from structjax.app.io.reader import Reader, Record
-from structjax.app.io.sources import Line, Source, shown
+from structjax.app.io.sources import Line, Place, Source, shown
+from structjax.app.labels import dependencies
 
 _FIELDS = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
+_HEAD, _DEPS = map(_FIELDS.index, ("head", "deps"))
+_READ = tuple(map(_FIELDS.index, ("form", "upos", "xpos", "feats", "lemma")))  # By a parser.
+_PAIRS = 16  # So many pairs of words make as much work as a token does for a tagger.
 _ID = re.compile(r"\d+([-.]\d+)?")  # Of a word, of a multiword range, or of an empty node.
 _WORD_LINE = re.compile(r"[\d.-]+(\t[^\t]+){9}\s*")
 
@@ -20,7 +25,7 @@ class Conllu(Reader):
 
     names = ("conllu", "conll-u")
     suffixes = (".conllu",)
-    token_columns = 1
+    token_columns: ClassVar[int | None] = 1
 
     def recognizes(self, source: Source) -> bool:
         """Looks for ten columns, of which the first numbers the words."""
@@ -35,10 +40,15 @@ class Conllu(Reader):
             raise ValueError(f"for CoNLL-U, --labels is one of {', '.join(_FIELDS[2:])}")
         self.found["target"] = target
         column, filled = _FIELDS.index(target), False
+        # In other columns, such as FEATS, `_` is a tag that says that the word has nothing.
+        missing = ("", "_") if target == "upos" else ("",)
         for lines in source.paragraphs():
-            comments, rows, words = self._sentence(lines, target)
+            comments, rows, words, places = _sentence(lines)
             forms = [cells[1].strip(" ") for cells in words]
             tags = [cells[column].strip(" ") for cells in words]
+            for place, tag in zip(places, tags, strict=True):
+                if self.gold and tag.strip() in missing:
+                    raise place.error(f"the word has no gold {target.upper()} tag")
             filled |= any(tag != "_" for tag in tags)
             write = functools.partial(_written, comments, rows, words, column)
             if words:
@@ -48,27 +58,67 @@ class Conllu(Reader):
         if self.gold and not filled:
             raise ValueError(f"{source.path}: no word has a gold {target.upper()} tag")
 
-    def _sentence(self, lines: list[Line], target: str) -> tuple[list[str], _Rows, _Rows]:
-        """Returns the comments, the cells of the other lines, and those of them that are words."""
-        comments, rows, words = [], [], _Rows()
-        # In other columns, such as FEATS, `_` is a tag that says that the word has nothing.
-        missing = ("", "_") if target == "upos" else ("",)
-        for place, line in lines:
-            if line.lstrip().startswith("#"):
-                comments.append(line)
-                continue
-            rows.append(cells := line.strip(" \t").split("\t"))
-            if len(cells) != len(_FIELDS):
-                raise place.error(f"expected 10 columns between tabs, found {len(cells)}")
-            if not _ID.fullmatch(number := cells[0].strip()):
-                raise place.error(f"{shown(number)} is not a word's number")
-            if number == "1" and words:
-                raise place.error("a sentence starts with no blank line before it")
-            if number.isdecimal():
-                words.append(cells)
-                if self.gold and cells[_FIELDS.index(target)].strip() in missing:
-                    raise place.error(f"the word has no gold {target.upper()} tag")
-        return comments, rows, words
+
+class ConlluTrees(Conllu):
+    """Reads the same files for a parser, and writes its trees into HEAD and DEPREL."""
+
+    task = "dependency"
+    token_columns = None
+
+    def recognizes(self, source: Source) -> bool:
+        """Takes a file only for its own task, since CoNLL-U otherwise means tagging."""
+        return self.wanted == self.task
+
+    def records(self, source: Source) -> Iterator[Record]:
+        """Yields sentences. A token is its FORM, UPOS, XPOS, FEATS and LEMMA."""
+        for lines in source.paragraphs():
+            comments, rows, words, places = _sentence(lines)
+            for number, (place, cells) in enumerate(zip(places, words, strict=True), start=1):
+                if int(cells[0]) != number:
+                    raise place.error(f"expected word number {number}, found {int(cells[0])}")
+            if self.model and len(words) > dependencies.MAX_WORDS:
+                cause = dependencies.too_long(len(words))
+                self.notice(f"{places[0]}: the sentence {cause}, so it gets a flat tree.")
+            write = functools.partial(_written_tree, comments, rows, words)
+            tokens = [tuple(cells[column].strip(" ") for column in _READ) for cells in words]
+            tree = _tree(words, places) if self.gold else []
+            size = len(words) * (1 + len(words) // _PAIRS)
+            yield Record(size, [tokens], [tree], write) if words else Record(0, [], [], write)
+
+
+def _tree(words: _Rows, places: list[Place]) -> list[tuple[int, str]]:
+    """Returns the gold arcs, or raises and names a line at which they make no tree."""
+    arcs = []
+    for place, cells in zip(places, words, strict=True):
+        head, relation = (cell.strip() for cell in cells[_HEAD:_DEPS])
+        if not head.isdecimal():
+            raise place.error(f"the word has no gold HEAD: expected a number, got {shown(head)}")
+        if relation in ("", "_"):
+            raise place.error("the word has no gold DEPREL")
+        arcs.append((int(head), relation))
+    if fault := dependencies.fault([head for head, _ in arcs]):
+        raise places[fault[0]].error(fault[1])
+    return arcs
+
+
+def _sentence(lines: list[Line]) -> tuple[list[str], _Rows, _Rows, list[Place]]:
+    """Returns the comments, the other lines' cells, and the words among those with their places."""
+    comments, rows, words, places = [], [], _Rows(), []
+    for place, line in lines:
+        if line.lstrip().startswith("#"):
+            comments.append(line)
+            continue
+        rows.append(cells := line.strip(" \t").split("\t"))
+        if len(cells) != len(_FIELDS):
+            raise place.error(f"expected 10 columns between tabs, found {len(cells)}")
+        if not _ID.fullmatch(number := cells[0].strip()):
+            raise place.error(f"{shown(number)} is not a word's number")
+        if number == "1" and words:
+            raise place.error("a sentence starts with no blank line before it")
+        if number.isdecimal():
+            words.append(cells)
+            places.append(place)
+    return comments, rows, words, places
 
 
 def _written(comments: list[str], rows: _Rows, words: _Rows, column: int, *answers: Answer) -> str:
@@ -77,3 +127,18 @@ def _written(comments: list[str], rows: _Rows, words: _Rows, column: int, *answe
         for cells, tag in zip(words, answer.best, strict=True):
             cells[column] = tag
     return as_text([*comments, *map("\t".join, rows), ""])
+
+
+def _written_tree(comments: list[str], rows: _Rows, words: _Rows, *answers: Answer) -> str:
+    """Writes heads and relations. Any enhanced graph becomes that tree, with the empty nodes."""
+    is_enhanced = any(cells[_DEPS].strip() not in ("", "_") for cells in rows)
+    for answer in answers:
+        ranked = answer.nbest and [([*map(_arc, tree)], score) for tree, score in answer.nbest]
+        comments = [*comments, *answer._replace(nbest=ranked).remarks("# ")]
+        for cells, arc in zip(words, answer.best, strict=True):
+            cells[_HEAD : _DEPS + 1] = *map(str, arc), _arc(arc) if is_enhanced else "_"
+    return as_text([*comments, *map("\t".join, rows), ""])
+
+
+def _arc(arc: tuple[int, str]) -> str:
+    return "{}:{}".format(*arc)

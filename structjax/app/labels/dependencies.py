@@ -1,0 +1,128 @@
+"""Checks dependency trees and scores them, on the host.
+
+A tree is a `(head, relation)` for each token. Tokens are numbered from 1, and the root's head is 0.
+"""
+
+import collections
+import numbers
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from structjax.app.data.examples import Counts
+from structjax.app.data.sample_weights import scoring_weights
+from structjax.app.data.sequences import checked_sequences
+
+MAX_WORDS = 256
+
+Arcs = Sequence[tuple[int, str]]
+
+
+def too_long(words: int) -> str:
+    """Returns the part of a message that says that a sentence is past the limit."""
+    return f"has {words} tokens, and the limit for dependency parsing is {MAX_WORDS}"
+
+
+def fault(heads: Sequence[int]) -> tuple[int, str] | None:
+    """Returns a token, from 0, at which these heads fail to make a tree, and the cause.
+
+    >>> fault([2, 0]), fault([0, 3, 2])
+    (None, (1, 'the heads go round in a circle, so the word is not below the root'))
+    """
+    for place, head in enumerate(heads):
+        if not 0 <= head <= len(heads):
+            return place, f"the head is {head}, and the sentence has {len(heads)} words"
+    roots = [place for place, head in enumerate(heads) if head == 0]
+    if len(roots) > 1:
+        return roots[1], "a second word has the head 0, and a tree has one root"
+    if len(heads) and not roots:
+        return 0, "no word of the sentence has the head 0, which marks the root"
+    above = np.array([0, *heads])
+    for _ in range(len(heads).bit_length()):
+        above = above[above]
+    for place in np.flatnonzero(above[1:])[:1].tolist():
+        return place, "the heads go round in a circle, so the word is not below the root"
+    return None
+
+
+def checked_trees(trees: Any, lengths: Any = None, name: str = "gold") -> list[Arcs]:
+    """Returns trees as lists of plain pairs, or raises and names the token that is wrong."""
+    found: list[Arcs] = []
+    for index, tree in enumerate(checked_sequences(trees, f"{name} arcs", lengths)):
+        for place, arc in enumerate(tree):
+            is_pair = isinstance(arc, tuple | list | np.ndarray) and len(arc) == 2
+            if not (is_pair and isinstance(arc[0], numbers.Integral) and isinstance(arc[1], str)):
+                raise ValueError(
+                    f"{name} sentence {index}, token {place}: expected (head, relation), a whole "
+                    f"number and a string, got {arc!r}"
+                )
+        found.append([(int(head), str(relation)) for head, relation in tree])
+        if wrong := fault([head for head, _ in found[-1]]):
+            raise ValueError(f"{name} sentence {index}, token {wrong[0]}: {wrong[1]}")
+    return found
+
+
+def lifted(heads: Any) -> np.ndarray:
+    """Returns heads whose arcs do not cross, by moving those that do up (Nivre and Nilsson 2005).
+
+    >>> lifted([3, 0, 2, 2]).tolist()
+    [2, 0, 2, 2]
+    """
+    found, places = np.array([0, *heads]), np.arange(1 + len(heads))
+    while True:
+        low, high = np.minimum(found, places)[:, None], np.maximum(found, places)[:, None]
+        spans = (low < places) & (places < high)
+        if not (spans & ((found < low) | (found > high))).any():
+            return found[1:]
+        is_above, above = np.eye(len(places), dtype=bool), found
+        while above.any():
+            is_above[above, places], above = True, found[above]
+        is_above[0] = True
+        word = np.where((spans & ~is_above[found]).any(axis=1), spans.sum(axis=1), np.inf).argmin()
+        found[word] = found[found[word]]
+
+
+def dependency_scores(gold: Any, predicted: Any, sample_weight: Any = None) -> dict[str, float]:
+    """Returns the share of tokens with the right head, and of those with the right relation too.
+
+    As in the CoNLL 2018 shared task, punctuation counts, and a relation's subtype does not.
+
+    Args:
+      gold: For each sentence, a `(head, relation)` for each token.
+      predicted: As many trees, each over as many tokens.
+      sample_weight: How many times each sentence counts, of shape `[sentences]`.
+
+    Examples:
+      >>> dependency_scores([[(2, "nmod:poss"), (0, "root")]], [[(2, "nmod"), (0, "dep")]])
+      {'sentences': 1, 'tokens': 2, 'uas': 1.0, 'las': 0.5}
+
+    References:
+      Zeman et al. (2018), CoNLL 2018 Shared Task: Multilingual Parsing from Raw Text to Universal
+      Dependencies.
+    """
+    lengths, pairs = _compared(gold, predicted)
+    if not pairs:
+        raise ValueError("gold has no token to score")
+    weights = scoring_weights(sample_weight, len(lengths), lengths)
+    right = [(true[0] == found[0], true == found) for true, found in pairs]
+    uas, las = np.average(right, axis=0, weights=weights).tolist()
+    return {"sentences": len(lengths), "tokens": len(pairs), "uas": uas, "las": las}
+
+
+def relation_counts(gold: Any, predicted: Any) -> dict[str, Counts]:
+    """Returns the counts of each relation without its subtype. A hit also has the right head."""
+    pairs = _compared(gold, predicted)[1]
+    hits = collections.Counter(true[1] for true, found in pairs if true == found)
+    true, found = (collections.Counter(pair[side][1] for pair in pairs) for side in (0, 1))
+    return {name: Counts(hits[name], true[name], found[name]) for name in sorted(true | found)}
+
+
+def _compared(gold: Any, predicted: Any) -> tuple[list[int], list[Any]]:
+    """Returns the sentences' lengths, and each token's gold and predicted arc without subtypes."""
+    lengths = list(map(len, gold := checked_trees(gold)))
+    sides = (
+        [(head, relation.partition(":")[0]) for tree in trees for head, relation in tree]
+        for trees in (gold, checked_trees(predicted, lengths, "predicted"))
+    )
+    return lengths, list(zip(*sides, strict=True))
