@@ -1,3 +1,4 @@
+from .app.estimators.dependencies import DependencyParser as DependencyParser
 from .app.estimators.label_vectors import LabelVectorClassifier as LabelVectorClassifier
 from .app.estimators.loading import load as load
 from .app.estimators.loading import load_old_pickle as load_old_pickle
@@ -8,6 +9,7 @@ from .app.featurize.templates import default_templates as default_templates
 from .app.featurize.text_features import text_features as text_features
 from .app.featurize.windows import window as window
 from .app.labels.brackets import tree_scores as tree_scores
+from .app.labels.dependencies import dependency_scores as dependency_scores
 from .app.labels.grammar import grammar as grammar
 from .app.labels.metrics import label_scores as label_scores
 from .app.labels.metrics import sequence_scores as sequence_scores
@@ -73,6 +75,7 @@ from .core.state import Objective as Objective
 from .core.state import State as State
 from .core.state import grow as grow
 from .core.structures.chain import chain as chain
+from .core.structures.dependency_tree import dependency_tree as dependency_tree
 from .core.structures.label_vector import label_vector as label_vector
 from .core.structures.tree import tree as tree
 from .core.trainer import Example as Example

@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Collection
 from typing import Any
 
-TASKS = ("labels", "sequence", "tree")
+TASKS = ("labels", "sequence", "tree", "dependency")
 KERNELS = ("auto", "linear", "polynomial", "rbf")
 ONLINE_LEARNERS, SVMS = ("perceptron", "pa", "pa1", "pa2"), ("svm_hard", "svm_l1", "svm_l2")
 COSTS = ("hamming", "zero_one", "average", "asymmetric")

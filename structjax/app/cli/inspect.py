@@ -11,6 +11,7 @@ _TABLES = {
     "transitions": "The strongest transitions",
     "label_pairs": "The strongest label pairs",
     "rules": "The strongest rules",
+    "attachments": "The strongest attachments",
     "features": "The strongest features of each label",
 }
 

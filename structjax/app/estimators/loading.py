@@ -8,13 +8,19 @@ from typing import Any
 import joblib
 
 from structjax.app.estimators.base import keywords
+from structjax.app.estimators.dependencies import DependencyParser
 from structjax.app.estimators.label_vectors import LabelVectorClassifier
 from structjax.app.estimators.sequences import SequenceTagger
 from structjax.app.estimators.trees import TreeParser
 from structjax.app.model import model_file
 from structjax.host import archive
 
-_ESTIMATORS = {"labels": LabelVectorClassifier, "sequence": SequenceTagger, "tree": TreeParser}
+_ESTIMATORS = {
+    "labels": LabelVectorClassifier,
+    "sequence": SequenceTagger,
+    "tree": TreeParser,
+    "dependency": DependencyParser,
+}
 _OLD_MODULES = {
     "data": "grammar span_features spans tags text_features",
     "encoders": "named scaling tables",

@@ -26,6 +26,7 @@ __all__ = ["FORMATS", "Batch", "Reading", "read", "stream"]
 
 # They are tried in this order, and the last ones take nearly anything.
 _READERS: tuple[type[Reader], ...] = (
+    conllu.ConlluTrees,
     treebank.Treebank,
     arff.Arff,
     classified.ClassifiedJson,

@@ -58,7 +58,7 @@ def capped(scored: Scored, truth: np.ndarray, temperature: float) -> float:
 def _sample(scored: Scored, most_work: int) -> tuple[Scored, np.ndarray]:
     """Returns as many of the examples as are quick to weigh, and their sites."""
     potentials, kept = scored.potentials, np.minimum(scored.lengths, _LONGEST)
-    if scored.task.name == "tree":  # A tree cannot be cut short.
+    if not scored.task.has_prefixes:  # A tree cannot be cut short.
         kept = np.where(scored.lengths <= 8 * _LONGEST, scored.lengths, 0)
     examples = np.random.default_rng(0).permutation(np.flatnonzero(kept))
     work = (

@@ -21,6 +21,7 @@ from structjax.app.tasks.task import Sites, Task
 from structjax.core import shapes
 from structjax.core.learners.working_set import WorkingSet
 from structjax.core.rows.inputs import HostMatrix
+from structjax.core.rows.pairs import Pairs
 from structjax.host import checkpoint
 
 _DENSE_SHARE, _FEW_COLUMNS, _MOST_DENSE_CELLS = 0.1, 300, 2**28
@@ -43,6 +44,8 @@ def recipe(
     """Returns the recipe that `options` leave to these training data."""
     if encoder is not None:
         return _with_embeddings(task, sites, outputs, options, encoder)
+    if isinstance(sites.x, Pairs):
+        return _for_pairs(task, sites.x, options)
     if resumes_without_fences(options):
         return _by_rule(task, sites, outputs, options, fenced=False)
     found = _by_rule(task, sites, outputs, options)
@@ -77,12 +80,30 @@ def _with_embeddings(
     found = recipe(task, sites, outputs, dataclasses.replace(options, **unset))
     own = dataclasses.replace(found.options, **{name: getattr(options, name) for name in OF_KERNEL})
     if own.kernel == "auto":
-        own = dataclasses.replace(own, kernel="rbf")
+        own = dataclasses.replace(own, kernel="linear" if task.bilinear_size else "rbf")
     if own.kernel != "linear":
         own = _bounded(own, sites.x.shape[0], is_wide=True)
     own = dataclasses.replace(own, embeddings=None, checkpoint=None, devices=1)
     weight = _EMBEDDINGS_WEIGHT * task.diagonal
     return dataclasses.replace(found, embedded=Embedded.of(task, sites, encoder, own, weight))
+
+
+def _for_pairs(task: Task, x: Pairs, options: Options) -> Recipe:
+    """Rows that are made on demand are not scaled. Each holds a 1 for each of its templates."""
+    kernel, size = _kernel(task, x, None, options, False, False), x.row_size  # type: ignore[arg-type]
+    if kernel == "linear":
+        options = dataclasses.replace(options, budget=None, landmarks=None)
+    bandwidth = _BANDWIDTH * (size / 2) ** 0.5 if kernel == "rbf" else None
+    chosen = dataclasses.replace(
+        options,
+        kernel=kernel,
+        bandwidth=options.bandwidth or bandwidth,
+        normalize=False,
+        C=options.C or _C(task, None, kernel, options.learner) / _diagonal(kernel, size, options),
+        epochs=options.epochs or _epochs(task, None, None, options.learner),
+        dropout=0.0,
+    )
+    return Recipe(chosen, Scaling(False, x.shape[1], padded=False), 0, 1.0)
 
 
 def _linear_wins(task: Task, sites: Sites, outputs: Any, rbf: Recipe) -> bool:
@@ -249,7 +270,7 @@ def _C(task: Task, outputs: Any, kernel: object, learner: str) -> float:
     return 1 / max(1.0, float(np.mean(on * (on + 1) / 2)))
 
 
-def _epochs(task: Task, kernel: object, sites: Sites, learner: str) -> int:
+def _epochs(task: Task, kernel: object, sites: Any, learner: str) -> int:
     """Returns more passes for fewer sites, and fewer for a kernel, whose passes cost more."""
     if learner not in ONLINE_LEARNERS:  # These stop when they have converged.
         return WorkingSet.epochs if learner in SVMS else _CRF_STEPS

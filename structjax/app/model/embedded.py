@@ -25,6 +25,7 @@ class Embedded:
         scales: Give each column a like variance, and a site's row the length that `kernel` needs.
         options: The model's, with this view's kernel and its settings.
         kernel_scale: Multiplies the kernel.
+        basis: For `Inputs.bilinear`, the principal components that the vectors are cut down to.
     """
 
     encoder: Encoder
@@ -32,6 +33,7 @@ class Embedded:
     scales: np.ndarray
     options: Options
     kernel_scale: float
+    basis: np.ndarray | None = None
 
     @staticmethod
     def of(
@@ -42,7 +44,10 @@ class Embedded:
         spreads = sample.std(axis=0)
         scales = 1 / spreads.clip(_LEAST_SPREAD * spreads.mean() or 1)
         size = float(np.square(spreads * scales).sum()) * task.vectors_per_site or 1.0
-        is_linear = options.kernel == "linear"
+        if (is_linear := options.kernel == "linear") and task.bilinear_size:
+            means = sample.mean(axis=0)
+            basis = _components((sample - means) * scales, task.bilinear_size)
+            return Embedded(encoder, means, scales, options, weight, basis)
         scales *= ((weight if is_linear else 1) / size) ** 0.5
         if options.kernel == "polynomial":
             weight /= (1 + options.offset) ** options.degree
@@ -54,7 +59,7 @@ class Embedded:
 
     def width(self, task: Task) -> int:
         """Returns the number of columns in `matrix`."""
-        return task.embedded(np.zeros((0, len(self.means))), np.zeros(0, int)).shape[1]
+        return self._rows(task, np.zeros((0, len(self.means))), np.zeros(0, int)).shape[1]
 
     def matrix(self, task: Task, sites: Sites) -> Any:
         """Returns the rows that the scorer sees."""
@@ -68,7 +73,18 @@ class Embedded:
             )
         scaled = np.subtract(vectors, self.means, dtype=dtype)
         scaled *= self.scales.astype(dtype)
-        return task.embedded(scaled, sites.lengths)
+        return self._rows(task, scaled, sites.lengths)
+
+    def _rows(self, task: Task, vectors: np.ndarray, lengths: np.ndarray) -> Any:
+        if self.basis is None:
+            return task.embedded(vectors, lengths)
+        return task.bilinear(vectors @ self.basis, lengths)
+
+
+def _components(centred: np.ndarray, count: int) -> np.ndarray:
+    """Returns the first principal components, scaled to give the rows a mean square length of 1."""
+    variances, basis = np.linalg.eigh(centred.T @ centred / len(centred))
+    return (basis[:, -count:] / (variances[-count:].sum() or 1) ** 0.5).astype(np.float32)
 
 
 def with_vectors(

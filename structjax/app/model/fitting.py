@@ -21,6 +21,7 @@ from structjax.app.tasks.task import Notice, Sites, main_score
 from structjax.core import shapes
 from structjax.core.dataset import Dataset
 from structjax.core.rows.inputs import longest_row, matrix_arrays
+from structjax.core.rows.pairs import Pairs
 from structjax.core.state import State
 from structjax.core.trainer import Trainer
 from structjax.host import devices, job, locality, loop
@@ -144,7 +145,9 @@ class Training:
     def _description(self, dev: Labelled | None, sites: Sites | None) -> dict[str, str]:
         """Returns what tells this run's checkpoint from others, besides the trainer and data."""
         options = self.model.recipe.options
-        size = sites and repr((sites.x.shape, float(abs(sites.x).sum())))
+        size = None
+        if sites and not isinstance(sites.x, Pairs):
+            size = repr((sites.x.shape, float(abs(sites.x).sum())))
         described = {"options": json.dumps([options.average, options.dropout, size])}
         if not defaults.resumes_without_fences(options):
             described["fences"] = "on"

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from structjax.app.model.model import Model
+from structjax.app.tasks.dependency_task import DependencyTask
 from structjax.app.tasks.label_task import LabelTask
 from structjax.app.tasks.sequence_task import SequenceTask
 from structjax.app.tasks.tree_task import TreeTask
@@ -41,6 +42,12 @@ def summary(model: Model) -> dict[str, Any]:
         found["label_pairs"] = _label_pairs(model)
     if isinstance(model.task, TreeTask):
         found["rules"] = _rules(model.task, model.learned.shared)
+    if isinstance(task := model.task, DependencyTask):
+        found["projective"], relations = task.projective, task.relations
+        if model.learned.support is None:
+            found["attachments"] = task.attachments(model.learned.weights)
+        columns = zip(relations.names, relations.weights.T, strict=True)
+        return found | {"features": _strongest(columns, relations.feature_names)}
     return found | {"features": _features(model)}
 
 
@@ -79,12 +86,17 @@ def _features(model: Model) -> list[dict[str, Any]]:
     """Returns the features that speak most for each label: for a kernel, by their linear term."""
     support, labels = model.learned.support, model.task.column_names
     weights = model.learned.weights[:, : len(labels)]
+    columns = (column if support is None else support.T @ column for column in weights.T)
+    return _strongest(zip(labels, columns, strict=True), model.feature_names)
+
+
+def _strongest(columns: Any, names_of: Any) -> list[dict[str, Any]]:
+    """Returns the features with the highest weights, given each label with its weights."""
     found = []
-    for label, column in zip(labels, weights.T, strict=True):
-        column = column if support is None else support.T @ column
+    for label, column in columns:
         strongest = np.argpartition(-column, min(_FEATURES, len(column) - 1))[:_FEATURES]
         strongest = strongest[np.argsort(-column[strongest], kind="stable")]
         strongest = strongest[column[strongest] > 0]
-        for name, weight in zip(model.feature_names(strongest), column[strongest], strict=True):
+        for name, weight in zip(names_of(strongest), column[strongest], strict=True):
             found.append({"label": label, "feature": name, "weight": float(weight)})
     return found

@@ -15,6 +15,7 @@ from structjax.app.model.fitting import Reporter, Training
 from structjax.app.model.learned import Learned
 from structjax.app.model.model import Model
 from structjax.app.options import ONLINE_LEARNERS, Options, ignored
+from structjax.app.tasks.dependency_task import attachable, dependency_task
 from structjax.app.tasks.label_task import LabelTask
 from structjax.app.tasks.labelled import Labelled, take
 from structjax.app.tasks.sequence_task import sequence_task, stray_tags
@@ -24,6 +25,7 @@ from structjax.core.dataset import checked_weights
 from structjax.host import archive, devices
 
 _FIRST_SCHEMES = ("IOB1", "IOB2", "IOBES", "BILOU")
+_WITHIN_LIMIT: dict[Any, Any] = {"tree": parsable, "dependency": attachable}
 _STEERING = "learner C cost cost_scale miss_weight rival margin shuffle seed devices"
 
 
@@ -49,6 +51,8 @@ def begin(
         begun = task.begun(data.inputs, data.outputs, chosen, reporter.notice)
         chosen = dataclasses.replace(chosen, nonempty=begun.nonempty)
         begun, sites = begun.extended(data.inputs, data.outputs)
+    elif task == "dependency":
+        begun, sites = dependency_task(data, chosen)
     elif task == "tree":
         begun, sites = tree_task(data.inputs, data.outputs)
     else:
@@ -97,7 +101,7 @@ def further(model: Model, data: Labelled, given: Options, reporter: Reporter) ->
     """
     check_online(given)
     data = _usable(data, model.task.name, reporter.notice)
-    task, sites = model.task.extended(data.inputs, data.outputs)
+    task, sites = model.task.continued(data, dataclasses.replace(given, epochs=1))
     sites = with_vectors(task, sites, data.inputs, model.recipe.encoder, reporter.progress)
     recipe, change = defaults.adapted(task, sites, model.recipe)
     scaling, blocks = recipe.scaling, 2 * recipe.window + 1
@@ -153,7 +157,8 @@ def _usable(data: Labelled, task: LabelTask | str, notice: Notice) -> Labelled:
     if size != count and not isinstance(inputs, str):
         raise ValueError(f"there are {size} inputs, but {count} outputs")
     weights = checked_weights(data.weights, count, or_zero=True)
-    if not len(kept := np.flatnonzero(weights * (task != "tree" or parsable(inputs, notice)))):
+    is_short = _WITHIN_LIMIT[task](inputs, notice) if task in tuple(_WITHIN_LIMIT) else True
+    if not len(kept := np.flatnonzero(weights * is_short)):
         raise ValueError("every sample_weight is zero: there is nothing to train on")
     if len(kept) == count:
         return data

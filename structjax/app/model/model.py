@@ -177,7 +177,7 @@ class Scored:
 
     def confidences(self, outputs: Any) -> list[np.ndarray]:
         """Returns, for each input, the probability of each label, or of each part of its output."""
-        return self.task.confidences(self.probabilities(), outputs, self.lengths)
+        return self.task.confidences_of(self, outputs)
 
     def compatibility(self, outputs: Any) -> np.ndarray:
         """Returns `F(x, y)` for each input and its output."""

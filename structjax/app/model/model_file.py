@@ -13,12 +13,14 @@ import numpy as np
 import scipy
 
 from structjax.app.embeddings.encoder import Encoder
+from structjax.app.featurize.arc_features import ArcFeatures
 from structjax.app.featurize.fences import Fences
 from structjax.app.featurize.named import NamedFeatures
 from structjax.app.featurize.scaling import Scaling
 from structjax.app.featurize.span_features import SpanFeatures
 from structjax.app.featurize.tables import TableFeatures
 from structjax.app.featurize.text_features import TextFeatures
+from structjax.app.featurize.word_readings import WordReader
 from structjax.app.labels.grammar import Grammar
 from structjax.app.labels.spans import Scheme
 from structjax.app.labels.tags import TagSet
@@ -27,7 +29,9 @@ from structjax.app.model.learned import Learned
 from structjax.app.model.model import Model
 from structjax.app.model.recipe import Recipe
 from structjax.app.options import Options
+from structjax.app.tasks.dependency_task import DependencyTask
 from structjax.app.tasks.label_task import LabelTask
+from structjax.app.tasks.relations import Relations
 from structjax.app.tasks.sequence_task import SequenceTask
 from structjax.app.tasks.tree_task import TreeTask
 from structjax.host import archive
@@ -40,6 +44,7 @@ CLASSES = {
         *(Model, Options, Recipe, Scaling, Fences, Learned, Embedded, Encoder),
         *(LabelTask, SequenceTask, TreeTask),
         *(TableFeatures, NamedFeatures, TextFeatures, TagSet, Scheme, Grammar, SpanFeatures),
+        *(DependencyTask, WordReader, ArcFeatures, Relations),
     )
 }
 _LONG = 64  # Longer lists of strings stand outside the header.

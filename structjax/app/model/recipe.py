@@ -17,6 +17,7 @@ from structjax.app.tasks.task import Sites, Task
 from structjax.core import costs, kernels
 from structjax.core.learners import online, working_set
 from structjax.core.protocols import Learner, Scorer, Structure
+from structjax.core.rows.pairs import Pairs
 from structjax.core.rows.views import ViewMatrices
 from structjax.core.scorers.kernel import kernel_scorer
 from structjax.core.scorers.linear import linear_scorer
@@ -69,7 +70,8 @@ class Recipe:
 
     def matrix(self, task: Task, sites: Sites) -> Any:
         """Returns the rows that the scorer sees."""
-        x = self.scaling.transform(sites.x, jnp.result_type(float))
+        x, dtype = sites.x, jnp.result_type(float)
+        x = x if isinstance(x, Pairs) else self.scaling.transform(x, dtype)
         x = window(x, sites.lengths, self.window) if self.window else x
         if self.embedded is None:
             return x

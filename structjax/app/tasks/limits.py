@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from structjax.app.data.examples import Examples
+from structjax.app.labels import dependencies
 from structjax.core.inference import span_sites
 
 MAX_TOKENS = 2**20  # In one sequence.
@@ -19,6 +20,8 @@ def check_examples(examples: Examples) -> None:
         check_count("labels", sum(map(len, examples.label_columns.values())), MAX_LABELS)
     elif examples.task == "tree":
         parsable(map(len, examples.inputs))
+    elif examples.task == "dependency":
+        attachable(map(len, examples.inputs))
     else:
         tags = examples.outputs or ()
         check_lengths(np.array([*map(len, tags)]))
@@ -43,4 +46,12 @@ def parsable(lengths: Iterable[int]) -> np.ndarray:
     short = words <= span_sites.MAX_WORDS
     if 2 * short.sum() <= len(words):
         span_sites.checked_spans(words)
+    return short
+
+
+def attachable(lengths: Iterable[int]) -> np.ndarray:
+    """Returns the same for dependency trees."""
+    short = (words := np.array([*lengths])) <= dependencies.MAX_WORDS
+    if 2 * short.sum() <= len(words):
+        raise ValueError(f"sentence {short.argmin()} {dependencies.too_long(words[~short][0])}")
     return short

@@ -12,6 +12,7 @@ import numpy as np
 
 from structjax.app.data.examples import Counts, Expected
 from structjax.app.options import Options
+from structjax.app.tasks.labelled import Labelled
 from structjax.core.costs import Cost
 from structjax.core.rows.inputs import HostMatrix
 from structjax.host.predict import Potentials
@@ -33,6 +34,7 @@ class Inputs:
     features: Any  # The vocabulary, or the width of inputs that are matrices already.
 
     pools_words: ClassVar[bool] = False  # Whether a sequence of `words` has one vector, their mean.
+    bilinear_size: ClassVar[int] = 0  # If it has `bilinear`, the most numbers in a vector there.
 
     @property
     def vectors_per_site(self) -> int:
@@ -60,6 +62,10 @@ class Inputs:
         """Returns a row for each site, given the vectors of `words` and `Sites.lengths`."""
         return vectors.reshape(-1, self.vectors_per_site * vectors.shape[1])
 
+    def bilinear(self, vectors: np.ndarray, lengths: np.ndarray) -> Any:
+        """Returns `embedded` as outer products, for a linear model, given vectors of length 1."""
+        raise NotImplementedError
+
     def feature_names(self, columns: Sequence[int]) -> list[str]:
         """Returns the names of some columns of `Sites.x`."""
         if self.kind == "numbered":
@@ -74,6 +80,7 @@ class Task(Inputs):
     # The mean of a normalised kernel's diagonal, which weighs the inputs against the shared parts.
     diagonal: ClassVar[float] = 1.0
     linear_C: ClassVar[float] = 2.0  # The default C of a linear model whose diagonal is 1.
+    has_prefixes: ClassVar[bool] = True  # Whether an output's first sites make an output too.
     labels: Any  # What it predicts, as users write it.
 
     @property
@@ -90,6 +97,10 @@ class Task(Inputs):
         features, sites = self.learned(inputs)
         task: Any = self.with_labels(outputs)
         return dataclasses.replace(task, features=features), sites
+
+    def continued(self, data: Labelled, options: Options) -> tuple[Any, Sites]:
+        """Returns `extended`. A task that keeps a model of its own also trains that here."""
+        return self.extended(data.inputs, data.outputs)
 
     def with_labels(self, outputs: Any) -> Self:
         """Returns the task that knows the labels of these outputs too, if it takes new ones."""
@@ -149,6 +160,10 @@ class Task(Inputs):
     ) -> list[Any]:
         """Returns each example's confidences, as in `Predictions`."""
         return list(probabilities)
+
+    def confidences_of(self, scored: Any, outputs: Any) -> list[Any]:
+        """Returns `confidences` for a `Scored`. A task that needs the inputs replaces this."""
+        return self.confidences(scored.probabilities(), outputs, scored.lengths)
 
     def scores(self, gold: Any, predicted: Any) -> dict[str, float]:
         """Returns the usual scores of the task."""

@@ -34,6 +34,7 @@ class TreeTask(Task):
     name: ClassVar[str] = "tree"
     diagonal: ClassVar[float] = 16.0
     kind: ClassVar[str] = "columns"
+    has_prefixes: ClassVar[bool] = False
 
     @property
     def labels(self) -> Sequence[Hashable]:
