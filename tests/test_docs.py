@@ -11,7 +11,7 @@ import structjax as sj
 from structjax.app import options
 from structjax.app.cli import main
 from structjax.app.io import numbered, sources
-from structjax.app.labels import trees
+from structjax.app.labels import dependencies, trees
 from structjax.app.tasks import limits
 from structjax.core.inference import enumeration, span_sites
 from structjax.core.structures import chain, label_vector
@@ -49,6 +49,7 @@ def test_table_of_options_has_exactly_the_options():
         "tags of a first-order chain": min(limits.MAX_TAGS, int(chain.MAX_MOVES ** (1 / 2)) - 1),
         "tags of a second-order chain": int(chain.MAX_MOVES ** (1 / 3)) - 1,
         "tokens in a sentence to parse": span_sites.MAX_WORDS,
+        "tokens in a sentence to parse into dependencies": dependencies.MAX_WORDS,
         "depth of a tree": trees.MAX_DEPTH,
         "n best outputs": options.MAX_NBEST,
     }.items(),

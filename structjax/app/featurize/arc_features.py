@@ -140,8 +140,14 @@ class ArcFeatures:
 
 
 def outer_product(head: tuple[Any, Any], dependent: tuple[Any, Any]) -> tuple[Any, Any]:
-    """Joins tokens that are a vector and a place, as `token_pairs` asks, for a bilinear form."""
-    return head[0], dependent[0]
+    """Joins tokens that are a vector and a place, as `token_pairs` asks, for bilinear forms.
+
+    Each side of the head has a form of its own. The root's head has no vector, but a flag.
+    """
+    offset = (head[1] - dependent[1])[:, None]
+    right = jnp.hstack([dependent[0], jnp.ones(offset.shape)])
+    left = jnp.hstack([jnp.where(offset != 0, head[0], 0), offset != 0, offset == 0], dtype=float)
+    return left, jnp.hstack([jnp.where(offset > 0, right, 0), jnp.where(offset > 0, 0, right)])
 
 
 def _hashed(values: list[str]) -> np.ndarray:

@@ -46,7 +46,7 @@ class Embedded:
         size = float(np.square(spreads * scales).sum()) * task.vectors_per_site or 1.0
         if (is_linear := options.kernel == "linear") and task.bilinear_size:
             means = sample.mean(axis=0)
-            basis = _components((sample - means) * scales, task.bilinear_size)
+            basis = _components((sample - means) * scales, task.bilinear_size) * weight**0.25
             return Embedded(encoder, means, scales, options, weight, basis)
         scales *= ((weight if is_linear else 1) / size) ** 0.5
         if options.kernel == "polynomial":

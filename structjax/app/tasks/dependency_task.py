@@ -24,6 +24,7 @@ from structjax.core import shapes
 from structjax.core.costs import Cost
 from structjax.core.dataset import checked_weights
 from structjax.core.inference import arc_sites
+from structjax.core.rows.joins import token_pairs
 from structjax.core.structures.dependency_tree import DependencyTree, dependency_tree
 
 _CROSSING = 0.02  # If a larger share of the training arcs would have to be lifted, arcs may cross.
@@ -51,6 +52,7 @@ class DependencyTask(Task):
 
     name: ClassVar[str] = "dependency"
     kind: ClassVar[str] = "columns"
+    diagonal: ClassVar[float] = 40.0  # The features are not scaled, so it only weighs embeddings.
     linear_C: ClassVar[float] = 1.5
     bilinear_size: ClassVar[int] = 256
     has_prefixes: ClassVar[bool] = False

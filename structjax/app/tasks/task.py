@@ -63,7 +63,7 @@ class Inputs:
         return vectors.reshape(-1, self.vectors_per_site * vectors.shape[1])
 
     def bilinear(self, vectors: np.ndarray, lengths: np.ndarray) -> Any:
-        """Returns `embedded` as outer products, for a linear model, given vectors of length 1."""
+        """Returns `embedded` as outer products, for a linear model."""
         raise NotImplementedError
 
     def feature_names(self, columns: Sequence[int]) -> list[str]:
