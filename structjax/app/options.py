@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
-TASKS = ("labels", "sequence", "spans", "tree")
+TASKS = ("labels", "sequence", "spans", "tree", "dependency")
 ON_TOKENS = ("sequence", "spans")  # The tasks whose sites are tokens.
 KERNELS = ("auto", "linear", "polynomial", "rbf")
 ONLINE_LEARNERS, SVMS = ("perceptron", "pa", "pa1", "pa2"), ("svm_hard", "svm_l1", "svm_l2")

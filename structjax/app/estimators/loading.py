@@ -8,6 +8,7 @@ from typing import Any
 import joblib
 
 from structjax.app.estimators.base import keywords
+from structjax.app.estimators.dependencies import DependencyParser
 from structjax.app.estimators.label_vectors import LabelVectorClassifier
 from structjax.app.estimators.sequences import SequenceTagger
 from structjax.app.estimators.spans import SpanRecognizer
@@ -20,6 +21,7 @@ _ESTIMATORS = {
     "sequence": SequenceTagger,
     "spans": SpanRecognizer,
     "tree": TreeParser,
+    "dependency": DependencyParser,
 }
 _OLD_MODULES = {
     "data": "grammar span_features spans tags text_features",
