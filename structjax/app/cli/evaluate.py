@@ -12,10 +12,18 @@ from structjax.app.io.spellings import respelled
 from structjax.app.labels.unknown_tags import known_tag_set
 from structjax.app.model import judging, model_file, report
 from structjax.app.model.judging import Judged
+from structjax.app.tasks.dependency_task import DependencyTask
 from structjax.app.tasks.label_task import LabelTask
 from structjax.app.tasks.sequence_task import SequenceTask
-from structjax.app.tasks.task import Task
+from structjax.app.tasks.span_task import SpanTask
 from structjax.app.tasks.tree_task import TreeTask
+
+_NONE: Any = None  # The scores of these tasks need no vocabulary.
+_UNTRAINED = {
+    "spans": SpanTask(_NONE),
+    "tree": TreeTask(_NONE, _NONE),
+    "dependency": DependencyTask(_NONE, _NONE, _NONE),
+}
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -67,13 +75,13 @@ def _of_file(path: str, arguments: argparse.Namespace) -> Judged:
         raise ValueError("--recall_bias needs --model, since predictions are made already")
     examples, predicted = predictions.read(path, arguments.data, shared.reading(arguments), say)
     gold: Any = examples.outputs
-    task: Task = TreeTask(None, None)  # type: ignore[arg-type]  # Scores need no grammar.
+    task: Any = _UNTRAINED.get(examples.task)
     with shared.naming([path]):
         if examples.task == "labels":
             labels = tuple(itertools.chain(*examples.label_columns.values()))
             predicted = respelled(predicted, labels)
             task = LabelTask(tuple(dict.fromkeys(itertools.chain(labels, *predicted))))
-            gold, predicted = task.matrix(gold), task.matrix(predicted)  # type: ignore[assignment]
+            gold, predicted = task.matrix(gold), task.matrix(predicted)
         elif examples.task == "sequence":
             gold = shared.gold_tags(gold, arguments)
             task = SequenceTask(known_tag_set([*gold, *predicted], scheme="auto"), 0, "")

@@ -1,5 +1,6 @@
 """Defines the estimator for spans that may nest."""
 
+import itertools
 from collections.abc import Hashable, Iterable
 from typing import Any
 
@@ -40,20 +41,25 @@ class SpanRecognizer(Estimator):
         task: Any = scored.task
         return task.span_probabilities(scored.probabilities(), scored.lengths)
 
-    def predict_spans(self, texts: Iterable[str]) -> list[list[dict[str, Any]]]:
+    def predict_spans(
+        self, texts: Iterable[str], *, confidence: bool = False
+    ) -> list[list[dict[str, Any]]]:
         """Returns the `start`, `end`, `label` and `text` of each span in each raw text.
 
         Args:
-          texts: Strings, which are split into tokens here. A blank line ends a sequence.
+          texts: Strings, which are cut into tokens and sentences as the training data were.
+          confidence: Whether each span also gets its probability.
         """
         check_is_fitted(self)
         expected = self.model_.task.expected(self.model_.schema)
         if (expected.inputs, expected.token_columns) != ("columns", 1):
             raise ValueError("predict_spans needs a model of plain words")
         documents = [Document.of(text, expected) for text in checked_texts(texts)]
-        found = iter(self.predict([words for document in documents for words in document.inputs]))
+        scored = self._scored([words for document in documents for words in document.inputs])
+        best = scored.best()
+        found = itertools.zip_longest(best, scored.confidences(best) if confidence else ())
         return [
-            [span for run in own.sequences for span in own.placed(next(found), run)]
+            [span for run in own.sequences for span in own.placed(run, *next(found))]
             for own in documents
         ]
 

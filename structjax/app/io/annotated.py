@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 from structjax.app.data.examples import Examples, Predictions
 from structjax.app.io import alignment, answers, exports, json_records, layers, tokens
 from structjax.app.io.alignment import Marked
-from structjax.app.io.documents import Document
+from structjax.app.io.documents import Document, with_confidence
 from structjax.app.io.json_records import Adder, Fields
 from structjax.app.io.reader import Reader, Record
 from structjax.app.io.sources import Place, Source
@@ -154,8 +154,8 @@ def _written(describe: Callable[[Any, Any], Fields], add: Adder, *own: answers.A
 
 def _written_spans(document: Document, add: Adder, *own: answers.Answer) -> str:
     def moved(answer: answers.Answer, run: slice) -> answers.Answer:
-        nbest = answer.nbest and [(document.placed(y, run), score) for y, score in answer.nbest]
-        return answer._replace(best=document.placed(answer.best, run), nbest=nbest)
+        nbest = answer.nbest and [(document.placed(run, y), score) for y, score in answer.nbest]
+        return answer._replace(best=document.placed(run, answer.best), nbest=nbest)
 
     return _written(_spans, add, *map(moved, own, document.sequences))
 
@@ -168,11 +168,7 @@ def _spans_of_words(words: list[str], spans: Any, confidence: Any) -> Fields:
 
 
 def _spans(spans: list[Fields], confidence: Any) -> Fields:
-    if confidence is not None:
-        spans = [
-            own | {"confidence": round(p, 4)} for own, p in zip(spans, confidence, strict=True)
-        ]
-    return {"spans": spans}
+    return {"spans": with_confidence(spans, confidence)}
 
 
 def _tags(tags: Any, confidence: Any) -> Fields:

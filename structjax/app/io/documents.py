@@ -66,10 +66,10 @@ class Document(NamedTuple):
             for start, end, label in read_spans(tags[run])
         ]
 
-    def placed(self, spans: Sequence[Any], run: slice) -> list[dict[str, Any]]:
+    def placed(self, run: slice, spans: Sequence[Any], confidence: Any = None) -> list[Any]:
         """Describes the (start, end, label) in tokens of one of `sequences`."""
-        first = run.start or 0
-        return [self.described(first + a, first + b, label, None) for a, b, label in spans]
+        found = [self.described(run.start + a, run.start + b, label, None) for a, b, label in spans]
+        return with_confidence(found, confidence)
 
     def span_fields(self, tags: Sequence[Any], confidence: Any) -> dict[str, Any]:
         """Returns what a JSON record gets from tags that mark spans."""
@@ -87,6 +87,14 @@ class Document(NamedTuple):
         if confidence is not None:
             span["confidence"] = round(float(min(confidence[first:stop])), 4)
         return span
+
+
+def with_confidence(spans: list[dict[str, Any]], confidence: Any) -> list[dict[str, Any]]:
+    """Returns described spans, each with its own probability if those are given."""
+    if confidence is None:
+        return spans
+    pairs = zip(spans, confidence, strict=True)
+    return [span | {"confidence": round(float(own), 4)} for span, own in pairs]
 
 
 def _runs(breaks: set[int], size: int) -> list[slice]:

@@ -12,11 +12,12 @@ from typing import Any
 import numpy as np
 
 from structjax.app.data.examples import Examples
-from structjax.app.io import columns, exports, files, json_records
-from structjax.app.io.alignment import Marked, aligned_tags
+from structjax.app.io import columns, exports, files, json_records, layers, predicted_columns
+from structjax.app.io.alignment import Marked, aligned_spans, aligned_tags
 from structjax.app.io.annotated import Annotated
 from structjax.app.io.arff import Arff
 from structjax.app.io.classified import ClassifiedJson, FastText
+from structjax.app.io.conllu import Conllu
 from structjax.app.io.delimited import Delimited, TokenTable
 from structjax.app.io.documents import Document
 from structjax.app.io.label_columns import LabelColumn
@@ -27,8 +28,7 @@ from structjax.app.io.tables import TableReader
 from structjax.core import shapes
 
 _PREFIX = "predicted_"
-_CONFIDENCE, _WHOLE = re.compile(r"[01]\.\d{4}"), re.compile(r"-?\d+")
-_SCORE = re.compile(r"_|-?[\d.]+(e[-+]\d+)?")
+_ARC = re.compile(r"^\d+(?:\t[^\t\n]*){5}(\t[^\t\n]*\t[^\t\n]*)", re.MULTILINE)  # In CoNLL-U.
 _NO_GOLD = "has no gold labels beside the predicted ones: name the labelled file with --data"
 
 
@@ -44,7 +44,12 @@ def read(
         if type(batch.reader) in (Arff, Delimited) and not reading.labels:
             whole = dataclasses.replace(whole, labels=_answered(path, batch.reader))
             batch = _batch(paths or [path], whole, _quiet)
+        is_open = type(batch.reader) is Conllu and not (reading.task or reading.labels)
+        if is_open and paths and _are_parsed(path, paths, batch):
+            batch = _batch(paths, dataclasses.replace(whole, task="dependency"), _quiet)
         examples, predicted = _both(path, paths, batch)
+    if examples.task == "spans":  # Some formats have stacked tags.
+        predicted = [layers.spans_of(y) if y and isinstance(y[0], str) else y for y in predicted]
     if len(predicted) != len(gold := examples.outputs or ()):
         raise ValueError(f"{path} has {len(predicted)} predictions, for {len(gold)} gold examples")
     return examples, predicted
@@ -64,7 +69,7 @@ def _both(path: str, data: list[str], batch: files.Batch) -> tuple[Examples, lis
     if isinstance(reader, TokenTable):
         return examples, _outputs(path, reader, labels=f"predicted_{reader.found['tags_key']}")
     if isinstance(reader, Annotated):
-        return examples, _of_json(path, data or [path], reader.reading)
+        return examples, _of_json(path, data or [path], reader.reading, examples.task == "spans")
     if not data and (isinstance(reader, FastText) or not isinstance(reader, TableReader)):
         raise ValueError(f"{path} {_NO_GOLD}")
     if isinstance(reader, TableReader):
@@ -91,36 +96,20 @@ def _examples(path: str, like: Reader, **changes: Any) -> Examples:
 
 
 def _of_columns(path: str, batch: files.Batch, has_gold: bool) -> tuple[Examples, list[Any]]:
-    """The predicted tag comes before any confidence and n best, and after any gold tag."""
-    found = _examples(path, batch.reader, ignore="") if has_gold else batch.examples
-    rows = [
-        [
-            (*([cells] if isinstance(cells, str) else cells), tag)
-            for cells, tag in zip(*own, strict=True)
-        ]
-        for own in zip(found.inputs, found.outputs or (), strict=True)
-    ]
-    place = _predicted_column([row for own in rows[:100] for row in own])
-    predicted = [[row[place] for row in own] for own in rows]
+    file = _examples(path, batch.reader, ignore="")
     if has_gold:
-        return batch.examples, predicted
-    gold = [[row[place - 1] for row in own if len(row) + place > 1] for own in rows]
-    if set().union(*gold).isdisjoint(set().union(*predicted)):
+        return batch.examples, predicted_columns.beside(file, batch.examples)
+    task, gold, predicted = predicted_columns.alone(file, batch.reader.nested)
+    if gold is None:
         raise ValueError(f"{path} {_NO_GOLD}")
-    return dataclasses.replace(found, outputs=gold), predicted
+    return dataclasses.replace(file, task=task, outputs=gold), predicted
 
 
-def _predicted_column(rows: list[tuple[str, ...]]) -> int:
-    """Returns the place, from the end, of the column before the confidence and the n best."""
-    cells, place = list(map(set, zip(*rows, strict=True))), -1
-
-    def holds(pattern: re.Pattern[str]) -> bool:
-        return len(cells) + place > 1 and all(map(pattern.fullmatch, cells[place]))
-
-    # Tags may be whole numbers, which all scores hardly are.
-    while holds(_SCORE) and not (holds(_CONFIDENCE) or holds(_WHOLE)):
-        place -= 2
-    return place - holds(_CONFIDENCE)
+def _are_parsed(path: str, data: list[str], batch: files.Batch) -> bool:
+    """Returns whether a CoNLL-U file has the gold tags, but other trees than the gold ones."""
+    own, *gold = (_ARC.findall(read_text(name)) for name in [path, *data])
+    has_tags = _outputs(path, batch.reader) == batch.examples.outputs
+    return has_tags and own != [arc for arcs in gold for arc in arcs]
 
 
 def _answered(path: str, like: Reader) -> str | None:
@@ -155,15 +144,20 @@ def _of_table(path: str, batch: files.Batch) -> list[Any]:
     return [row for row, on in zip(rows, golds, strict=True) if on is not None]
 
 
-def _of_json(path: str, data: list[str], reading: Reading) -> list[Any]:
-    """Returns the predicted tags of the records that have gold ones."""
+def _of_json(path: str, data: list[str], reading: Reading, is_nested: bool) -> list[Any]:
+    """Returns the predicted tags or spans of the records that have gold ones."""
     golds = [fields for own in data for _, fields in _records(own)]
     if len(records := _records(path)) != len(golds):
         raise ValueError(f"{path} has {len(records)} predictions, for {len(golds)} records")
     found: list[Any] = []
     for (place, fields), gold in zip(records, golds, strict=True):
         with place:
-            if (words := exports.given_tokens(gold)) is not None:
+            if (words := exports.given_tokens(gold)) is not None and "predicted_spans" in fields:
+                if not is_nested:
+                    raise ValueError("the predictions are spans that may nest: give --task=spans")
+                marks = exports.given_marks({"spans": fields["predicted_spans"]}, set()) or []
+                found.append([mark[:3] for mark in marks])
+            elif words is not None:
                 found.append(exports.given_tags(fields, len(words), "predicted_tags"))
             elif exports.given_marks(gold, set()) is not None:
                 # Beside other files, `spans` may be those that `predict` found in raw text.
@@ -174,7 +168,8 @@ def _of_json(path: str, data: list[str], reading: Reading) -> list[Any]:
                     raise ValueError("the record has no predicted_spans")
                 text = exports.given_text(gold, [reading.text_key or "text"])
                 marks = exports.given_marks({"spans": spans}, set()) or []
-                found += aligned_tags([Marked(place, Document.of(text, None), marks)], _quiet)[0]
+                align: Any = aligned_spans if is_nested else aligned_tags
+                found += align([Marked(place, Document.of(text, None), marks)], _quiet)[0]
     return found
 
 

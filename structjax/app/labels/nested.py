@@ -90,7 +90,7 @@ def span_scores(gold: Any, predicted: Any, weights: Any = 1) -> dict[str, float]
     """Returns the F1 over all spans, and the share of the gold `inner` spans that were found."""
     rows = [
         (len(true & found), len(true), len(found), len(found & {*inner(true)}), len(inner(true)))
-        for true, found in zip(_spelled(gold), _spelled(predicted), strict=True)
+        for true, found in zip(spelled(gold), spelled(predicted), strict=True)
     ]
     *counts, hits, within = (np.reshape(rows, (-1, 5)).T * weights).sum(axis=1).tolist()
     f1 = 2 * counts[0] / (counts[1] + counts[2] or 1)
@@ -100,13 +100,13 @@ def span_scores(gold: Any, predicted: Any, weights: Any = 1) -> dict[str, float]
 def span_counts(gold: Any, predicted: Any) -> dict[Any, Counts]:
     """Returns the counts of each label's spans."""
     true, found = (
-        {(index, span) for index, spans in enumerate(_spelled(side)) for span in spans}
+        {(index, span) for index, spans in enumerate(spelled(side)) for span in spans}
         for side in (gold, predicted)
     )
     sides = [collections.Counter(s.label for _, s in own) for own in (true & found, true, found)]
     return {label: Counts(*(s[label] for s in sides)) for label in sorted(sides[1] | sides[2])}
 
 
-def _spelled(outputs: Any) -> list[set[Span]]:
-    """A file spells every label as a string."""
+def spelled(outputs: Any) -> list[set[Span]]:
+    """Returns the spans with their labels as strings, as a file has them."""
     return [{Span(start, end, str(label)) for start, end, label in spans} for spans in outputs]

@@ -90,7 +90,7 @@ def _with_embeddings(
 
 def _for_pairs(task: Task, x: Pairs, options: Options) -> Recipe:
     """Rows that are made on demand are not scaled. Each holds a 1 for each of its templates."""
-    kernel, size = _kernel(task, x, None, options, False, False), x.row_size  # type: ignore[arg-type]
+    kernel, size = _kernel(task, x, None, options, False, False), x.row_size
     if kernel == "linear":
         options = dataclasses.replace(options, budget=None, landmarks=None)
     bandwidth = _BANDWIDTH * (size / 2) ** 0.5 if kernel == "rbf" else None

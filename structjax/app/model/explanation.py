@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 import scipy
 
@@ -13,6 +14,7 @@ from structjax.app.tasks.labelled import take
 from structjax.app.tasks.showing import shown_tokens
 from structjax.core import shapes
 from structjax.core.rows.inputs import matrix_rows
+from structjax.core.rows.pairs import Pairs
 from structjax.core.rows.views import dots_between
 
 _REASONS, _FEATURES = 8, 4  # How many are listed, and how many describe a support row.
@@ -32,26 +34,24 @@ def explained(
     x, words = _own_view(model, model.sites(scored.inputs)), shown_tokens(scored.inputs, 0)
     if token is not None and not 0 <= token < len(words):
         raise ValueError(f"token must be from 0 to {len(words) - 1}, got {token}")
-    starts, ends = model.task.site_bounds(len(words), x.shape[0])
-    decisions = list(_decisions(scored)) if x.shape[0] else []
-    if token is not None:
-        decisions = [own for own in decisions if starts[own[0]] <= token < ends[own[0]]]
-    names, found = [*model.task.column_names, None], list[dict[str, Any]]()
-    for site, column, rival in [own for own in decisions if names[own[1]] != OUTSIDE] or decisions:
-        sign = np.zeros(scored.potentials.sites.shape[1] + 1)  # The last stands for no label.
-        sign[[column, rival]] = 1, -1
-        lead = float(scored.potentials.sites[site] @ sign[:-1])
-        start, end = int(starts[site]), int(ends[site])
+    decisions = list(model.task.decisions(scored, words, token)) if x.shape[0] else []
+    decisions = [own for own in decisions if token is None or own.start <= token < own.end]
+    found = list[dict[str, Any]]()
+    for start, end, label, rival, sites, signs in [
+        own for own in decisions if own.label != OUTSIDE
+    ] or decisions:
+        lead = float((scored.potentials.sites[sites] * signs).sum())
+        rows = _matrix(x[sites])
+        shares = sum(_shares(model, rows[[place]], sign) for place, sign in enumerate(signs))
         own = {"start": start, "end": end, "text": " ".join(words[start:end])}
-        own |= {"label": names[column], "rival": names[rival], "lead": lead}
-        found.append(own | {"reasons": _reasons(model, x[[site]], sign[:-1], lead)})
+        own |= {"label": label, "rival": rival, "lead": lead}
+        found.append(own | {"reasons": _reasons(model, shares, lead)})
     _name([reason for own in found for reason in own["reasons"]], model, training)
     return found
 
 
-def _reasons(model: Model, row: Any, sign: np.ndarray, lead: float) -> list[dict[str, Any]]:
+def _reasons(model: Model, shares: Any, lead: float) -> list[dict[str, Any]]:
     """Returns the largest shares of a lead, each with the number of its row of weights."""
-    shares = _shares(model, row, sign)
     used = np.flatnonzero(shares)
     strongest = used[np.argsort(-abs(shares[used]), kind="stable")[:_REASONS]]
     reasons: list[dict[str, Any]] = [{"row": n, "weight": float(shares[n])} for n in strongest]
@@ -66,24 +66,9 @@ def _own_view(model: Model, sites: Any) -> Any:
     return x.parts[FEATURES] if model.recipe.embedded else x
 
 
-def _decisions(scored: Scored) -> Iterator[tuple[int, int, int]]:
-    """Yields each site with its predicted column and the likeliest other one, or -1 for none."""
-    task, potentials = scored.task, scored.biased
-    marginals = potentials.marginals(scored.temperature)
-    if getattr(task, "is_classes", False):
-        columns = scored.best().argmax(axis=1)
-    elif potentials.structure.layout.one_site:  # Each label that is on, and the nearest miss.
-        on = scored.best()[0] > 0
-        yield from ((0, label, -1) for label in np.flatnonzero(on).tolist())
-        yield from [(0, -1, int(np.where(on, -1, marginals[0]).argmax()))] * (not on.all())
-        return
-    else:
-        columns = potentials.best()
-    has_gaps, width = getattr(potentials.structure, "has_gaps", False), marginals.shape[1]
-    for site in np.flatnonzero((columns >= 0) & (columns < width)).tolist():
-        others = np.append(marginals[site], has_gaps - marginals[site].sum())
-        others[columns[site]] = -np.inf
-        yield site, int(columns[site]), -1 if others.argmax() == width else int(others.argmax())
+def _matrix(x: Any) -> Any:
+    """Makes the rows that are made on demand."""
+    return x.take(jnp.arange(len(x))).to_host(len(x)) if isinstance(x, Pairs) else x
 
 
 def _shares(model: Model, row: Any, sign: np.ndarray) -> np.ndarray:
@@ -127,7 +112,7 @@ def _examples(model: Model, rows: Any, training: Any) -> Iterator[dict[str, Any]
     from sklearn.metrics import pairwise_distances_argmin
 
     sites = model.sites(training)
-    for nearest in pairwise_distances_argmin(rows, _own_view(model, sites)).tolist():
+    for nearest in pairwise_distances_argmin(rows, _matrix(_own_view(model, sites))).tolist():
         example, site = shapes.locate(nearest, sites.lengths)
         words = shown_tokens(take(training, np.array([example])), 0)
         if len(words) > 1:

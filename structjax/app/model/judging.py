@@ -39,8 +39,8 @@ class Judged:
         return self.task.example_counts(self.gold, self.predicted)
 
     @functools.cached_property
-    def parts(self) -> list[errors.Parts] | None:
-        """Each example's gold and predicted parts, if the task tells them."""
+    def parts(self) -> list[errors.Parts]:
+        """Each example's gold and predicted parts."""
         return self.task.parts(self.gold, self.predicted)
 
     def summary(self, other: "Judged | None" = None) -> dict[str, Any]:
@@ -57,7 +57,7 @@ class Judged:
                 found["labels"][str(label)] = {k: float(v) for k, v in rates} | {
                     "support": own.gold
                 }
-        if name == "span_f1" and self.parts is not None:
+        if name == "span_f1":
             found["errors"] = errors.kinds(self.parts)
         names = "precision", "recall", name
         found["intervals"] = dict(zip(names, resampling.intervals(self.counts), strict=True))

@@ -51,7 +51,7 @@ def write(path: archive.Path, judged: Judged, summary: Mapping[str, Any], title:
     page = environment.get_template("report.html").render(
         title=title,
         summary=summary,
-        confusion=judged.parts and _confusion(judged.parts),
+        confusion=_confusion(judged.parts),
         reliability=_points(judged.reliability),
         examples=[_example(judged, index) for index in worst.tolist()],
         wrong=np.count_nonzero(wrong),
@@ -80,10 +80,8 @@ def _points(bins: np.ndarray | None) -> list[tuple[int, float, float]]:
 
 def _example(judged: Judged, index: int) -> dict[str, Any]:
     tokens = [token[:_CHARACTERS] for token in judged.shown[index]()]
-    if judged.parts is None:
-        sides = [[_Token(str(side[index]), [], 0)] for side in (judged.gold, judged.predicted)]
-        return {"index": index, "text": " ".join(tokens), "sides": sides}
-    pairs = list(errors.paired(*judged.parts[index]))
+    parts = judged.task.shown_parts(judged.gold[index], judged.predicted[index])
+    pairs = list(errors.paired(*parts))
     marks = [
         [(own.gold, own.kind) for own in pairs if own.gold],
         [(own.predicted, own.kind) for own in pairs if own.predicted],

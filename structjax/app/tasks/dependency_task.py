@@ -4,7 +4,7 @@ The model that the options describe finds a tree without labels, and `Relations`
 """
 
 import dataclasses
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,8 +15,11 @@ from structjax.app.featurize.arc_features import ArcFeatures, outer_product
 from structjax.app.featurize.word_readings import WordReader
 from structjax.app.labels import dependencies
 from structjax.app.labels.dependencies import MAX_WORDS
+from structjax.app.labels.errors import Parts
+from structjax.app.labels.spans import Span
 from structjax.app.options import Options
 from structjax.app.tasks import limits
+from structjax.app.tasks.decisions import Decision
 from structjax.app.tasks.labelled import Labelled
 from structjax.app.tasks.relations import Relations
 from structjax.app.tasks.task import Notice, Sites, Task
@@ -179,6 +182,30 @@ class DependencyTask(Task):
         """Returns the counts of each relation."""
         return dependencies.relation_counts(gold, predicted)
 
+    def parts(self, gold: Any, predicted: Any) -> list[Parts]:
+        """Returns each token with its relation."""
+        sides = ([_labelled(tree, "{name}") for tree in side] for side in (gold, predicted))
+        return list(zip(*sides, strict=True))
+
+    def shown_parts(self, gold: Any, predicted: Any) -> Parts:
+        """Returns each token with its number, its relation and the number of its head."""
+        form = "{number}: {name} of {head}"
+        return _labelled(gold, form), _labelled(predicted, form)
+
+    def site_bounds(self, tokens: int, sites: int) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the tokens from one end of each arc to the other."""
+        ends = arc_sites.ends(np.arange(sites))
+        return np.minimum(*ends), np.maximum(*ends) + 1
+
+    def decisions(self, scored: Any, words: list[str], token: int | None) -> Iterator[Decision]:
+        """Sets each token's head against the likeliest other one."""
+        places, sure = np.arange(len(words)), scored.probabilities()[:, 0]
+        for word, (head, _) in enumerate(scored.best()[0] if len(words) > 1 else ()):
+            sites, best = arc_sites.site(places, word), head - 1 if head else word
+            heads = [best, np.where(places == best, -1, sure[sites]).argmax()]
+            label, rival = ("root" if h == word else f"head {h + 1} ({words[h]})" for h in heads)
+            yield Decision(word, word + 1, label, rival, sites[heads], np.array([[1], [-1]]))
+
 
 def dependency_task(data: Labelled, options: Options) -> tuple[DependencyTask, Sites]:
     """Returns the task of these examples, and their features."""
@@ -199,6 +226,13 @@ def attachable(inputs: Any, notice: Notice) -> np.ndarray:
 def _within_limit(sentences: Any) -> list[Any]:
     """Returns the sentences, with an empty one in place of each that is too long to parse."""
     return [sentence if len(sentence) <= MAX_WORDS else [] for sentence in sentences]
+
+
+def _labelled(tree: Any, form: str) -> list[Span]:
+    return [
+        Span(at, at + 1, form.format(number=at + 1, name=name.partition(":")[0], head=head))
+        for at, (head, name) in enumerate(tree)
+    ]
 
 
 def _heads(trees: Any) -> np.ndarray:

@@ -157,10 +157,6 @@ class SequenceTask(TokenInputs, Task):
             structure, allowed=jax.device_put(self.tags.allowed_with(self.labels))
         )
 
-    def site_bounds(self, tokens: int, sites: int) -> tuple[np.ndarray, np.ndarray]:
-        """Returns each token alone."""
-        return np.arange(sites), np.arange(sites) + 1
-
     @property
     def may_abstain(self) -> bool:
         """Whether the tags mark spans, or one of them is O."""

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import itertools
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,10 +13,11 @@ from structjax.app.data.examples import Counts, Expected
 from structjax.app.featurize.named import NamedFeatures
 from structjax.app.featurize.text_features import TextFeatures
 from structjax.app.io.layers import tags_of
-from structjax.app.labels import nested
+from structjax.app.labels import errors, nested
 from structjax.app.labels.spans import Span
 from structjax.app.options import Options
 from structjax.app.tasks import limits
+from structjax.app.tasks.decisions import Decision
 from structjax.app.tasks.sequence_task import TokenInputs, checked_tokens, sequence_task
 from structjax.app.tasks.task import Notice, Sites, Task, plain
 from structjax.core import shapes
@@ -115,6 +116,17 @@ class SpanTask(TokenInputs, Task):
         """Returns the cost of missing a span of each label."""
         return _MISS_WEIGHT * super().miss_weights(weights)
 
+    def recall_counts(self) -> np.ndarray:
+        """Returns 1 for the columns of a span's first token, so that each span counts once."""
+        counts = np.zeros((len(ROLES), 2, len(self.labels) + 1))
+        counts[: ROLES.index("middle"), 0, :-1] = 1
+        return counts.ravel()
+
+    def label_names(self, label: Any) -> list[Any]:
+        """Returns the label that one of `column_names` is for, if it is for one."""
+        place = self.column_names.index(label) % (len(self.labels) + 1)
+        return list(self.labels[place : place + 1])
+
     def encode(self, outputs: Any, lengths: np.ndarray) -> np.ndarray:
         """Returns, for each token, the labels of the spans that end with it."""
         self.check_searchable(lengths)
@@ -164,6 +176,37 @@ class SpanTask(TokenInputs, Task):
     def counts(self, gold: Any, predicted: Any) -> dict[Any, Counts]:
         """Returns the counts of each label's spans."""
         return nested.span_counts(gold, predicted)
+
+    def parts(self, gold: Any, predicted: Any) -> list[errors.Parts]:
+        """Returns the spans."""
+        sides = (map(nested.ordered, nested.spelled(side)) for side in (gold, predicted))
+        return list(zip(*sides, strict=True))
+
+    def decisions(self, scored: Any, words: list[str], token: int | None) -> Iterator[Decision]:
+        """Sets each predicted span against none, and then none against the nearest miss."""
+        best = [Span(*span) for span in scored.best()[0]]
+        (likely,) = self.span_probabilities(scored.probabilities(), scored.lengths)
+        misses: Any = [
+            s for s in likely if s not in best and (token is None or s[0] <= token < s[1])
+        ]
+        for span in [*best, *map(Span._make, sorted(misses, key=likely.__getitem__)[-1:])]:
+            (start, end, label), signs = (
+                span,
+                self._signs(span, span in nested.inner([*best, span])),
+            )
+            sides = (label, None) if span in best else (None, label)
+            yield Decision(
+                start, end, *sides, np.arange(start, end), signs if span in best else -signs
+            )
+
+    def _signs(self, span: Span, is_inner: bool) -> np.ndarray:
+        """Returns which columns of each of its tokens a span's score adds."""
+        width, label = span.end - span.start, self.labels.index(span.label)
+        roles = ["first", *["middle"] * (width - 2), "last"] if width > 1 else ["only"]
+        signs = np.zeros((width, len(ROLES), 2, len(self.labels) + 1))
+        for row, role in zip(signs, roles, strict=True):
+            row[np.ix_([ROLES.index(role), -1], range(1 + is_inner), [label, -1])] = 1
+        return signs.reshape(width, -1)
 
     def _spans(self, **options: Any) -> NestedSpans:
         size, together = len(self.labels), self.combinations

@@ -5,7 +5,7 @@ on tokens or on rows reuses the first.
 """
 
 import dataclasses
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -13,6 +13,7 @@ import numpy as np
 from structjax.app.data.examples import Counts, Expected
 from structjax.app.labels.errors import Parts
 from structjax.app.options import Options
+from structjax.app.tasks.decisions import Decision, by_site
 from structjax.app.tasks.labelled import Labelled
 from structjax.core.costs import Cost
 from structjax.core.rows.inputs import HostMatrix
@@ -199,20 +200,25 @@ class Task(Inputs):
         each = (self.counts([a], [b]).values() for a, b in zip(gold, predicted, strict=True))
         return np.array([[*map(sum, zip((0, 0, 0), *own, strict=True))] for own in each])
 
-    def parts(self, gold: Any, predicted: Any) -> list[Parts] | None:
-        """Returns what `counts` counts in each example, or None if that is no set of spans."""
-        return None
+    def parts(self, gold: Any, predicted: Any) -> list[Parts]:
+        """Returns each example's labelled parts, on both sides."""
+        raise NotImplementedError
+
+    def shown_parts(self, gold: Any, predicted: Any) -> Parts:
+        """Returns the `parts` of one example, with all that makes one of them right or wrong."""
+        return self.parts([gold], [predicted])[0]
 
     def known_sites(self, outputs: Any, lengths: np.ndarray) -> np.ndarray:
         """Returns the sites at which the gold outputs are known, as booleans."""
         return np.ones(lengths.sum(), bool)
 
     def site_bounds(self, tokens: int, sites: int) -> tuple[np.ndarray, np.ndarray]:
-        """Returns the first token of each site of one example, and the token after its last.
+        """Returns the first token of each site of one example, and the token after its last."""
+        return np.arange(sites), np.arange(sites) + 1
 
-        A task has them if an output picks columns of `column_names` at each site.
-        """
-        raise ValueError(f"explain does not support the task {self.name}")
+    def decisions(self, scored: Any, words: list[str], token: int | None) -> Iterator[Decision]:
+        """Yields the decisions about one scored input, or at least those about one token."""
+        return by_site(scored, len(words))
 
 
 def main_score(scores: Mapping[str, float]) -> tuple[str, float]:

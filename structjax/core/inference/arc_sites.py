@@ -38,5 +38,5 @@ def token_ends(words: Any) -> tuple[np.ndarray, np.ndarray]:
     words = np.asarray(words, int)
     sites = shapes.ranges(np.zeros_like(words), words**2)
     first = (words.cumsum() - words).astype(np.int32).repeat(words**2)
-    heads, dependents = np.int32(ends(np.arange(words.max(initial=0) ** 2)))  # type: ignore[arg-type, misc]
+    heads, dependents = np.array(ends(np.arange(words.max(initial=0) ** 2)), np.int32)
     return first + heads[sites], first + dependents[sites]

@@ -89,7 +89,7 @@ def shares(scores: Array, total: Array) -> Array:
     return jnp.exp(scores - jnp.where(total > -jnp.inf, total, 0))
 
 
-def replaces(total: Array, alternative: Array, key: Array | None, *steps: Array) -> Array:
+def replaces(total: Array, alternative: Array, key: Array | None, *steps: Array | int) -> Array:
     """Returns where an alternative becomes the choice, in place of those that make up `total`.
 
     Under `Best`, without a key, the highest is chosen in the end. Under `LogSum`, with a key and

@@ -80,7 +80,7 @@ class DependencyTree(SiteLabels):
 
     def table(self, sites: ArrayLike) -> Array:
         """Returns what has a row for each site, such as marginals, as `[head, dependent, ...]`."""
-        size = arc_sites.num_words(len(sites := jnp.asarray(sites)))
+        size = int(arc_sites.num_words(len(sites := jnp.asarray(sites))))
         if not size:  # The searches need a word, if only of padding.
             return jnp.full((1, 1, *sites.shape[1:]), -1, sites.dtype)
         return sites[arc_sites.site(*np.indices((size, size)))]

@@ -1,0 +1,69 @@
+"""Finds the predicted columns of a column file, which has no names for them."""
+
+import itertools
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from structjax.app.data.examples import Examples
+from structjax.app.io import layers
+from structjax.core import shapes
+
+_CONFIDENCE, _WHOLE = re.compile(r"[01]\.\d{4}"), re.compile(r"-?\d+")
+_SCORE = re.compile(r"_|-?[\d.]+(e[-+]\d+)?")
+
+Sides = tuple[str, list[Any] | None, list[Any]]  # The task, any gold outputs, and the predicted.
+
+
+def alone(file: Examples, is_nested: bool) -> Sides:
+    """Returns both sides of a file that was read as tags, with all its columns."""
+    columns, lengths = _columns(file)
+    if added := layers.count_predicted(columns, is_nested):
+        gold = list(itertools.takewhile(layers.is_layer, columns[-added - 1 : 0 : -1]))
+        count = len(gold) if is_nested else layers.count_layers(columns[:-added])
+        return "spans", _spans(gold[:count], lengths), _spans(columns[-added:], lengths)
+    place = _place_of_tags(columns)
+    has_gold = len(columns) + place > 1 and not {*columns[place - 1]}.isdisjoint(columns[place])
+    # Among many layers, predictions that hardly repeat the gold spans cannot be told from them.
+    has_gold &= not is_nested and layers.count_layers(columns[: len(columns) + place + 1]) < 3
+    tags = shapes.cut(columns[place], lengths)
+    return "sequence", shapes.cut(columns[place - 1], lengths) if has_gold else None, tags
+
+
+def beside(file: Examples, gold: Examples) -> list[Any]:
+    """Returns the predictions of such a file, which may or may not repeat the gold columns."""
+    columns, lengths = _columns(file)
+    if gold.task != "spans":
+        return shapes.cut(columns[_place_of_tags(columns)], lengths)
+    rest, count = columns[len(gold.inputs.columns) :], gold.schema.get("layers", 1)
+    has_gold = rest[count:] and layers.is_layer(rest[count])
+    return _spans(
+        rest[count:] if has_gold and _spans(rest[:count], lengths) == gold.outputs else rest,
+        lengths,
+    )
+
+
+def _columns(file: Examples) -> tuple[list[list[str]], np.ndarray]:
+    tags = list(itertools.chain(*file.outputs or ()))
+    return [*(column.cells() for column in file.inputs.columns.values()), tags], file.inputs.lengths
+
+
+def _spans(columns: Sequence[list[str]], lengths: np.ndarray) -> list[Any]:
+    """Reads the layers up to a confidence or a score. The first of the n best adds no span."""
+    each = [shapes.cut(own, lengths) for own in itertools.takewhile(layers.is_layer, columns)]
+    return [layers.spans_of(*own) for own in zip(*each, strict=True)]
+
+
+def _place_of_tags(columns: list[list[str]]) -> int:
+    """Returns the place, from the end, of the column before the confidence and the n best."""
+    place = -1
+
+    def holds(pattern: re.Pattern[str]) -> bool:
+        return len(columns) + place > 1 and all(map(pattern.fullmatch, set(columns[place])))
+
+    # Tags may be whole numbers, which all scores hardly are.
+    while holds(_SCORE) and not (holds(_CONFIDENCE) or holds(_WHOLE)):
+        place -= 2
+    return place - holds(_CONFIDENCE)
