@@ -190,14 +190,15 @@ class SpanTask(TokenInputs, Task):
             s for s in likely if s not in best and (token is None or s[0] <= token < s[1])
         ]
         for span in [*best, *map(Span._make, sorted(misses, key=likely.__getitem__)[-1:])]:
-            (start, end, label), signs = (
-                span,
+            start, end, label = span
+            sites, signs = (
+                np.arange(start, end),
                 self._signs(span, span in nested.inner([*best, span])),
             )
-            sides = (label, None) if span in best else (None, label)
-            yield Decision(
-                start, end, *sides, np.arange(start, end), signs if span in best else -signs
-            )
+            if span in best:
+                yield Decision(start, end, label, None, sites, signs)
+            else:
+                yield Decision(start, end, None, label, sites, -signs)
 
     def _signs(self, span: Span, is_inner: bool) -> np.ndarray:
         """Returns which columns of each of its tokens a span's score adds."""

@@ -1,3 +1,4 @@
+import functools
 import json
 import pathlib
 import pickle
@@ -17,12 +18,18 @@ SAVED = pathlib.Path(__file__).parent / "saved"
 TAGGER = SAVED / "version_1_words.npz"
 
 
+def embed(sequences):
+    return [[[len(word), word.istitle()] for word in words] for words in sequences]
+
+
 @pytest.mark.parametrize("path", sorted(SAVED.glob("*.json")), ids=lambda path: path.stem)
 def test_a_released_file_opens_and_scores_as_it_did(path, tmp_path):
     case = json.loads(path.read_text("utf-8"))
-    sj.load(path.with_suffix(".npz")).save(tmp_path / "again")
-    for model in map(sj.load, (path.with_suffix(".npz"), tmp_path / "again")):
-        assert np.asarray(model.predict(case["x"])).tolist() == case["y"]
+    load = functools.partial(sj.load, embeddings=embed if "embedded" in path.stem else None)
+    load(path.with_suffix(".npz")).save(tmp_path / "again")
+    for model in map(load, (path.with_suffix(".npz"), tmp_path / "again")):
+        found = json.dumps(model.predict(case["x"]), default=np.ndarray.tolist)
+        assert json.loads(found) == case["y"]
         np.testing.assert_allclose(model.compatibility(case["x"], case["y"]), case["scores"], 1e-4)
 
 
