@@ -68,7 +68,7 @@ def count_layers(columns: Sequence[Cells]) -> int:
         is_bare = any(
             not t and {*c} - _BLANKS for t, c in zip(types[first:], run[first:], strict=True)
         )
-        if types[first] and is_shared and not is_bare and _repeating(run[first:]) is None:
+        if any(types[first:-1]) and is_shared and not is_bare and _repeating(run[first:]) is None:
             return len(run) - first
     return 0
 

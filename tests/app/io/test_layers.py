@@ -18,6 +18,7 @@ TEXT = {"text": "Lima Bank in Lima", "label": [[0, 4, "LOC"], [0, 9, "ORG"], [13
         LAYERED,
         "word\tlayer1\tlayer2\n" + LAYERED.replace(" ", "\t"),
         "Lima S-LOC B-ORG _\nBank _ E-ORG _\nin _ _ _\nLima _ S-LOC _\n",
+        "Lima O B-LOC B-ORG\nBank O O I-ORG\nin O O O\nLima O O B-LOC\n",
         json.dumps(TEXT),
     ],
 )
