@@ -221,7 +221,9 @@ class Columns(Reader):
         kept = [column for column in range(len(sample[0])) if column + 1 not in self._ignored]
         columns = [[row[column] for row in sample] for column in kept]
         may_nest = self.nested or not self.wanted
-        added = may_nest and layers.count_predicted(columns, self.nested)
+        added = may_nest and max(
+            layers.count_predicted(columns, self.nested), layers.count_doubts(columns)
+        )
         if not (added or (may_nest and layers.count_layers(columns))):
             added = _predicted(list(map(list, zip(*columns, strict=True))))
         count = self.model.token_columns if self.model else self._num_features

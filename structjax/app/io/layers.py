@@ -14,6 +14,7 @@ from structjax.app.labels.spans import OUTSIDE, Scheme, Span, read_spans, split_
 
 _BLANKS = {OUTSIDE, "_", "-"}
 _STACKED = re.compile(r"\|(?=[BIMELSUW][-_]|O\b)")
+_CONFIDENCE = re.compile(r"_|[01]\.\d{4}")
 _REPEATED = 0.1  # Layers hardly ever have one span twice. A prediction repeats more of the gold.
 
 Cells = Sequence[str]  # Those of one column.
@@ -79,6 +80,19 @@ def count_predicted(columns: Sequence[Cells], is_nested: bool) -> int:
     if first is None or not (is_nested or count_layers(columns[: 1 + first])):
         return 0
     return len(columns) - 1 - first
+
+
+def count_doubts(columns: Sequence[Cells]) -> int:
+    """Returns how many columns there are from the first with the confidences of a layer's spans."""
+    marked: list[list[bool]] = []
+    for place, cells in enumerate(columns[1:], start=1):
+        if not any(filled := [cell not in _BLANKS for cell in cells]):
+            continue
+        if is_layer(cells):
+            marked.append(filled)
+        elif filled in marked and "_" in cells and all(map(_CONFIDENCE.fullmatch, {*cells})):
+            return len(columns) - place
+    return 0
 
 
 def _repeating(columns: Sequence[Cells]) -> int | None:

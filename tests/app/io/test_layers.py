@@ -63,6 +63,14 @@ def test_layers_are_written_and_then_ignored(desk):
     assert desk.read(written).outputs == desk.read(written, model=MODEL).outputs == [SPANS]
 
 
+@pytest.mark.parametrize("more", [{}, {"nbest": [[(SPANS, 2.0)]], "asked": 1}])
+def test_predicted_layers_without_gold_are_read_without_their_confidences(desk, more):
+    written = desk.predict("Lima\nBank\nin\nLima\n", MODEL, [SPANS], confidence=[[0.5] * 3], **more)
+    for options in ({}, {"task": "spans"}, {"model": MODEL}):
+        examples = desk.read(written, **options)
+        assert (examples.inputs[0][0], examples.outputs) == ("Lima", [SPANS])
+
+
 def test_spans_deeper_than_the_layers_are_stacked_in_the_last(desk):
     deep = [(0, 2, "ORG"), (0, 1, "LOC"), (0, 1, "ORG")]
     written = desk.predict("Lima\nBank\n", MODEL, [deep])
