@@ -71,6 +71,11 @@ class ConlluTrees(Conllu):
 
     def records(self, source: Source) -> Iterator[Record]:
         """Yields sentences. A token is its FORM, UPOS, XPOS, FEATS and LEMMA."""
+        if self.reading.labels or self.reading.ignore:
+            raise ValueError(
+                "a parser takes neither --labels nor --ignore: it learns HEAD and DEPREL from the "
+                "columns that the file fills, so put _ in one that it is not to read"
+            )
         for lines in source.paragraphs():
             comments, rows, words, places = _sentence(lines)
             for number, (place, cells) in enumerate(zip(places, words, strict=True), start=1):
