@@ -251,7 +251,8 @@ def test_a_column_of_another_taggers_answers_can_be_kept_as_a_feature(desk):
 
 @pytest.mark.parametrize("content", ["a B-X O\nb I-X B-X\nc O O\n", "a N 0.5\nb V 1.0\n"])
 def test_other_columns_are_no_predictions(desk, content):
-    assert desk.read(content).outputs == [[line.split()[2] for line in content.splitlines()]]
+    tags = [line.split()[2] for line in content.splitlines()]
+    assert desk.read(content, task="sequence").outputs == [tags]
 
 
 def test_the_attributes_that_predict_added_are_not_trained_on(desk):
