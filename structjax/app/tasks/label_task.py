@@ -211,9 +211,9 @@ class LabelTask(Task):
         predicted = _widened(predicted, gold)
         return np.array([gold * predicted, gold, predicted]).sum(axis=2).T
 
-    def parts(self, gold: np.ndarray, predicted: Any) -> list[Parts]:
+    def parts(self, gold: Any, predicted: Any) -> list[Parts]:
         """Returns the labels that are on, as spans over one token."""
-        names = [*map(str, self.labels), *[_UNSEEN] * gold.shape[1]]
+        names = [*map(str, self.labels), *[_UNSEEN] * len(gold[0])]
 
         def on(row: np.ndarray) -> list[Span]:
             return [Span(0, 1, names[label]) for label in np.flatnonzero(row)]

@@ -103,7 +103,7 @@ def test_written_predictions_score_as_the_model_does_and_the_neediest_are_a_file
         run("train", "--data=table.csv", "--model=m")
     data, out = f"--data={name}", f"out.{name}"
     run("predict", data, "--model=m", f"--output={out}", "--confidence", "--nbest=2")
-    expected = json.loads(run("evaluate", data, "--model=m", "--json")[1])
+    expected = json.loads(run("evaluate", data, "--model=m", "--json", "--report=r.html")[1])
     for flags in ([], [data]):
         found = json.loads(run("evaluate", *flags, f"--predictions={out}", "--json")[1])
         assert (found["labels"], found.get("errors")) == (
