@@ -86,6 +86,10 @@ def _example(judged: Judged, index: int) -> dict[str, Any]:
         [(own.gold, own.kind) for own in pairs if own.gold],
         [(own.predicted, own.kind) for own in pairs if own.predicted],
     ]
+    # Phrases over the same words nest as they do in the tree.
+    marks = [
+        sorted(own, key=lambda m: side.index(m[0])) for own, side in zip(marks, parts, strict=True)
+    ]
     if judged.task.name == "labels":
         sides = [[_Token("", [(part.label, kind)], 1) for part, kind in own] for own in marks]
         return {"index": index, "text": " ".join(tokens), "sides": sides}
