@@ -1,7 +1,7 @@
 """Adds a user's gazetteer, templates and features of words to the built-in templates."""
 
 import itertools
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from structjax.app.featurize import templates
@@ -25,7 +25,7 @@ def with_own(built_in: Sequence[str], options: Options, labels: Collection[str])
     added = [f"{name}[{offset}]" for name in functions for offset in (-1, 0, 1)]
     gazetteer = None
     if options.gazetteer:
-        gazetteer = Gazetteer.of(_entries(options.gazetteer, labels))
+        gazetteer = gazetteer_of(options.gazetteer, labels)
         added += [f"{GAZETTEER}[{offset}]" for offset in (-1, 0, 1)]
         added.append(f"{GAZETTEER}[0]&shape[0]")  # A match ignores case, which may yet tell much.
     chosen = {templates.parse(template): template for template in built_in}
@@ -40,7 +40,8 @@ def check_unused(options: Options) -> None:
         raise ValueError(f"{name} needs tokens that are words, or tuples that start with one")
 
 
-def _entries(sources: Any, labels: Collection[str]) -> Iterator[tuple[str, str]]:
+def gazetteer_of(sources: Any, labels: Collection[str]) -> Gazetteer:
+    """Returns the names of some files, or of a dict from a type to its names."""
     if isinstance(sources, Mapping):
-        return ((name, kind) for kind, names in sources.items() for name in names)
-    return itertools.chain.from_iterable(name_lists.read(path, labels) for path in sources)
+        return Gazetteer.of((name, kind) for kind, names in sources.items() for name in names)
+    return Gazetteer.of(entry for path in sources for entry in name_lists.read(path, labels))

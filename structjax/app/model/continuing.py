@@ -2,6 +2,7 @@
 
 import dataclasses
 
+from structjax.app.featurize import own_features
 from structjax.app.model import learning, model_file
 from structjax.app.model.fitting import Reporter, Training
 from structjax.app.model.model import Model
@@ -11,7 +12,7 @@ from structjax.app.tasks.labelled import Labelled
 _OF_ONE_RUN = ("init", "checkpoint", "devices", "epochs", "tune", "tune_biases")
 _FREE = (
     *("learner", "C", "cost", "cost_scale", "miss_weight", "rival", "margin", "shuffle", "seed"),
-    *("unknown", "recall_bias", "tag_names", "labels", "ignore", "embeddings"),
+    *("unknown", "recall_bias", "tag_names", "labels", "ignore", "embeddings", "gazetteer"),
 )
 _LEAST_EPOCHS = 10  # A model of `partial_fit` has 1.
 
@@ -20,6 +21,13 @@ def opened(given: Options) -> Model:
     """Returns the model `given.init`, with the options that are given in place of its own."""
     kernel = given.kernel if callable(given.kernel) else None
     model = model_file.load(given.init, kernel, given.embeddings, given.word_features)
+    if given.gazetteer:  # Its file may have moved or changed, so the names are compared.
+        stored = getattr(model.task.features, "gazetteer", None)
+        if own_features.gazetteer_of(given.gazetteer, ()) != stored:
+            raise ValueError(
+                f"{given.init} has settled gazetteer, and these names differ: leave it out, or "
+                "train without init"
+            )
     changes = {name: getattr(given, name) for name in _OF_ONE_RUN}
     for name, value in vars(given).items():
         if name in changes or value in (getattr(Options, name), getattr(model.options, name)):
