@@ -42,7 +42,7 @@ class Estimator(BaseEstimator):
 
     _task: ClassVar[str]
     devices: int
-    recall_bias: Any
+    init: Any
     model_: Model
 
     def __init__(
@@ -135,11 +135,12 @@ class Estimator(BaseEstimator):
             training = self._begin(
                 X, y, sample_weight, classes, dataclasses.replace(options, epochs=1)
             )
+            options = continuing.inherited(options, training.model.options)
             self.model_ = dataclasses.replace(training.run(), options=options)
         else:
             data = self._labelled(self.model_, X, y)._replace(weights=sample_weight)
-            training = learning.further(self.model_, data, self._options(), self._reporter())
-            self.model_ = training.run()
+            options = continuing.inherited(self._options(), self.model_.options)
+            self.model_ = learning.further(self.model_, data, options, self._reporter()).run()
         return self
 
     def predict(self, X: Any) -> Any:
@@ -238,9 +239,8 @@ class Estimator(BaseEstimator):
           path: A new or empty file, or an earlier model. Any other raises `FileExistsError`.
         """
         check_is_fitted(self)
-        self.model_.bias(
-            bias := checked_bias(self.recall_bias)
-        )  # It may have been set since `fit`.
+        bias = checked_bias(self._setting("recall_bias"))  # It may have been set since `fit`.
+        self.model_.bias(bias)
         options = dataclasses.replace(self.model_.options, recall_bias=bias)
         model_file.save(dataclasses.replace(self.model_, options=options), path)
 
@@ -319,7 +319,14 @@ class Estimator(BaseEstimator):
         return self._score(self._inputs(X))
 
     def _score(self, inputs: Any) -> Scored:
-        return self.model_.score(inputs, devices=self.devices, recall_bias=self.recall_bias)
+        bias = self._setting("recall_bias")
+        return self.model_.score(inputs, devices=self.devices, recall_bias=bias)
+
+    def _setting(self, name: str) -> Any:
+        """Returns an option as it is now. With `init`, one left at its default is the model's."""
+        own, goes_on = getattr(self, name), self.init is not None and hasattr(self, "model_")
+        is_held = goes_on and np.array_equal(own, getattr(Options, name))
+        return getattr(self.model_.options, name) if is_held else own
 
     def _judged(self, X: Any, y: Any, for_report: bool) -> judging.Judged:
         check_is_fitted(self)

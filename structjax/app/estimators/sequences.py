@@ -41,8 +41,6 @@ class SequenceTagger(Estimator):
     """
 
     _task = "sequence"
-    tag_names: Any
-    unknown: Any
 
     def predict(self, X: Any, *, known: Any = None) -> list[list[Hashable]]:
         """Returns the best tags of each sequence.
@@ -137,13 +135,13 @@ class SequenceTagger(Estimator):
         gold = self._gold(data.outputs)
         if model is not None:  # One that comes from `init` may have these options of its own.
             gold = unknown_tags.marked(gold, model.options.unknown)
-            gold = named_tags(gold, None if self.tag_names else model.options.tag_names)
+            gold = named_tags(gold, None if self._setting("tag_names") else model.options.tag_names)
         return data._replace(outputs=gold)
 
     def _gold(self, y: Any) -> Any:
-        y = unknown_tags.marked(checked_sequences(y, "tags"), self.unknown)
+        y = unknown_tags.marked(checked_sequences(y, "tags"), self._setting("unknown"))
         distinct_tags(y, or_none=True)  # It names a token that has no tag.
-        return named_tags(y, self.tag_names)
+        return named_tags(y, self._setting("tag_names"))
 
     def _given(self, X: Any, known: Any) -> Scored:
         scored = self._scored(X)

@@ -47,6 +47,14 @@ def opened(given: Options) -> Model:
     return dataclasses.replace(model, options=options)
 
 
+def inherited(given: Options, held: Options) -> Options:
+    """Returns the options given. With `init`, those left at their default are the ones held."""
+    if given.init is None:
+        return given
+    changes = {name: own for name, own in vars(given).items() if own != getattr(Options, name)}
+    return dataclasses.replace(held, **changes | {"init": None, "epochs": given.epochs})
+
+
 def training(model: Model, data: Labelled, reporter: Reporter) -> Training:
     """Returns the training of the model that `opened` gave, on these examples."""
     options, epochs = model.options, model.recipe.options.epochs or 0

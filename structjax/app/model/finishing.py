@@ -1,5 +1,8 @@
 """Takes a training through the steps that its options ask for, before its epochs and after."""
 
+import dataclasses
+from typing import Any
+
 from structjax.app.model import biases, tuning
 from structjax.app.model.fitting import Training
 from structjax.app.model.model import Model
@@ -12,5 +15,13 @@ def trained(training: Training, dev: Labelled | None) -> Model:
     training.model.bias(options.recall_bias)  # Refuses a wrong one before any work is done.
     if options.tune_biases:
         biases.check(training.model, dev)
-    model = (tuning.tuned(training, dev) if options.tune else training).run(dev)
+    training = tuning.tuned(training, dev) if options.tune else training
+    # A bias is in units of the temperature, which is fitted only after the best epoch is picked.
+    model = dataclasses.replace(training, model=_with(training.model, recall_bias=0.0)).run(dev)
+    # The file of `init` may be replaced by this very model, which a clone must not start from.
+    model = _with(model, recall_bias=options.recall_bias, init=None)
     return biases.tuned(model, dev, training.reporter.say) if options.tune_biases and dev else model
+
+
+def _with(model: Model, **changes: Any) -> Model:
+    return dataclasses.replace(model, options=dataclasses.replace(model.options, **changes))

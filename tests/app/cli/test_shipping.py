@@ -178,6 +178,16 @@ def test_known_tags_are_kept_and_init_learns_without_forgetting(run, desk):
     assert after.score(X, Y) > 0.95
 
 
+def test_an_estimator_keeps_the_options_of_init_and_its_file_does_not_name_it(desk):
+    sj.SequenceTagger(unknown="?", recall_bias=-1000).fit(X, Y).save("m")
+    more = sj.SequenceTagger(init="m").fit(X, Y)
+    assert more.predict([["to", "Oslo"]], known=[["O", "?"]]) == [["O", "O"]]
+    for fitted in (more, clone(more).partial_fit(X, Y).partial_fit(X, Y)):
+        fitted.save("m")
+        again = sj.load("m")
+        assert (again.unknown, again.recall_bias, again.init) == ("?", -1000, None)
+
+
 @pytest.mark.parametrize("option", ["tune", "tune_biases"])
 def test_tuning_finds_labels_that_training_left_out(folder, option):
     (x, y), (dev_x, dev_y) = samples.table(), samples.table(seed=1)
