@@ -6,6 +6,7 @@ from typing import Any
 
 from structjax.app.featurize import templates
 from structjax.app.featurize.gazetteer import Gazetteer
+from structjax.app.featurize.template_keys import LISTED
 from structjax.app.featurize.text_features import GAZETTEER, TextFeatures
 from structjax.app.io import name_lists
 from structjax.app.options import Options
@@ -38,6 +39,15 @@ def check_unused(options: Options) -> None:
     """Raises if there are options for words, where tokens are something else."""
     for name in (name for name in OPTIONS if getattr(options, name)):
         raise ValueError(f"{name} needs tokens that are words, or tuples that start with one")
+
+
+def unmatched(features: Any) -> list[str]:
+    """Returns the gazetteer's types of which training saw no name."""
+    if (gazetteer := getattr(features, "gazetteer", None)) is None:
+        return []
+    tags = features.values["text", LISTED]
+    seen = {kind for tag in tags for kind in str(tag).partition("-")[2].split("|")}
+    return sorted({kind for types in {*gazetteer.types} for kind in types.split("|")} - seen)
 
 
 def gazetteer_of(sources: Any, labels: Collection[str]) -> Gazetteer:

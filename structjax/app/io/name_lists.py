@@ -11,6 +11,7 @@ from structjax.app.io.sources import Source, listed, opened, shown
 
 _HEADINGS = {"name", "names", "entity", "term"}, {"type", "label", "tag", "class", "category"}
 _QUOTED = re.compile(r'"((?:[^"]|"")*)"')
+_FIRST_WORD = re.compile(r"(\w+)[\s,;:|]")
 _LAST_WORD = re.compile(r"""[\s,;|]["']?(\w+)["']?$""")
 
 
@@ -65,7 +66,8 @@ def _check(source: Source, rows: list[layouts.Row], labels: Collection[str]) -> 
     def is_misplaced(row: list[str]) -> bool:
         if len(row) == 2:
             return row[0] in labels
-        return (last := _LAST_WORD.search(row[0])) is not None and last[1] in labels
+        ends = _FIRST_WORD.match(row[0]), _LAST_WORD.search(row[0])
+        return any(word and word[1] in labels for word in ends)
 
     if 2 * len(odd := [own for own in rows if is_misplaced(own[1])]) > len(rows):
         number, row = odd[0]

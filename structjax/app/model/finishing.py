@@ -3,6 +3,7 @@
 import dataclasses
 from typing import Any
 
+from structjax.app.featurize import own_features
 from structjax.app.model import biases, tuning
 from structjax.app.model.fitting import Training
 from structjax.app.model.model import Model
@@ -15,6 +16,12 @@ def trained(training: Training, dev: Labelled | None) -> Model:
     training.model.bias(options.recall_bias)  # Refuses a wrong one before any work is done.
     if options.tune_biases:
         biases.check(training.model, dev)
+    if kinds := own_features.unmatched(training.model.task.features):
+        training.reporter.notice(
+            f"The training data have no name of the gazetteer's types {', '.join(kinds[:5])}"
+            f"{' and others' * (len(kinds) > 5)}, so the model learns nothing of them. A file needs "
+            "a name on each line, and after a tab its type."
+        )
     training = tuning.tuned(training, dev) if options.tune else training
     # A bias is in units of the temperature, which is fitted only after the best epoch is picked.
     model = dataclasses.replace(training, model=_with(training.model, recall_bias=0.0)).run(dev)

@@ -61,6 +61,12 @@ def test_own_features_are_used_and_functions_must_be_given_again(desk):
     np.testing.assert_array_equal(again.compatibility(X, Y), tagger.compatibility(X, Y))
 
 
+def test_names_that_never_match_get_a_notice(desk):
+    (desk / "cities.json").write_text('["Oslo", "Porto Alegre"]')
+    with pytest.warns(UserWarning, match="types cities, so"):
+        sj.SequenceTagger(gazetteer=["names.tsv", "cities.json"]).fit(X, Y)
+
+
 def test_each_labels_scores_are_those_of_peers(run, desk, tagger, classifier):
     scores = json.loads(run("evaluate", "--data=dev.conll", "--model=m", "--json")[1])
     peer = classification_report(DEV_Y, tagger.predict(DEV_X), output_dict=True)
