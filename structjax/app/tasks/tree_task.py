@@ -2,7 +2,7 @@
 
 import collections
 import dataclasses
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -16,6 +16,7 @@ from structjax.app.labels.spans import Span
 from structjax.app.labels.trees import Bracket
 from structjax.app.options import Options
 from structjax.app.tasks import limits
+from structjax.app.tasks.decisions import Decision
 from structjax.app.tasks.task import Notice, Sites, Task
 from structjax.core import shapes
 from structjax.core.costs import Cost
@@ -154,6 +155,12 @@ class TreeTask(Task):
     def site_bounds(self, tokens: int, sites: int) -> tuple[np.ndarray, np.ndarray]:
         """Returns the ends of the spans."""
         return span_sites.bounds(np.arange(sites))
+
+    def decisions(self, scored: Any, words: list[str], token: int | None) -> Iterator[Decision]:
+        """Yields those about phrases, and for one token also those about the symbols between."""
+        for own in super().decisions(scored, words, token):
+            if token is not None or trees.phrases_of(own.label):
+                yield own
 
     def _likely_brackets(self, probabilities: np.ndarray) -> dict[Bracket, float]:
         """Adds up, at each span of one sentence, the symbols that stand for the same phrase."""
