@@ -4,6 +4,7 @@ import scipy.stats
 
 from structjax.app.labels import errors, resampling
 from structjax.app.labels.spans import read_spans
+from structjax.app.model.doubts import most_doubtful
 
 
 @pytest.mark.parametrize(
@@ -42,3 +43,7 @@ def test_intervals_and_the_paired_test_are_scipys():
     assert resampling.intervals(counts[0])[2] == pytest.approx(alone.confidence_interval, abs=0.01)
     assert found.interval == pytest.approx(paired.confidence_interval, abs=0.01)
     assert found.p_value == pytest.approx(test.pvalue, abs=0.03)
+
+
+def test_a_copy_comes_last_even_if_its_doubt_was_rounded_otherwise():
+    assert most_doubtful(np.array([0.2, 0.7, 0.7 - 1e-7, 0.2, 0.69]), 4).tolist() == [1, 4, 0, 2]
