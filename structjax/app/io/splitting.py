@@ -117,9 +117,16 @@ class Habits(NamedTuple):
             ends = (p for p in later if text[offsets[first][0] : offsets[p][1]] in self.words)
             return max(ends, default=first) + 1
 
+        def initials() -> int:
+            """Returns the end of two or more, as in `EE.UU.`, or else of only the first piece."""
+            stop = at
+            while piece(stop + 1) == "." and piece(stop).isalpha() and len(piece(stop)) < 3:
+                stop += 2
+            return stop if self.dotted and stop > at + 2 else at + 1
+
         if not piece(at + 1):
             return at + 1
-        stop = known(at)
+        stop = max(known(at), initials())
         if stop > at + 1 and piece(stop - 1) in self.joiners and _are_words(piece(stop)):
             stop -= 1  # The word goes on, as `No.5` does after `No.`.
         while (sign := piece(stop)) and sign in self.joiners:

@@ -23,7 +23,7 @@ TEXT = 'Mr. Li\'s firm left EE.UU. for Baden-Baden. "J. Paz won!" Good.'
         ),
         (
             "Mr. Kos's firm won . Some lost . They left .",
-            'Mr. Li\'s firm left EE . UU . for Baden-Baden . " J. Paz won ! " Good .',
+            'Mr. Li\'s firm left EE.UU. for Baden-Baden . " J. Paz won ! " Good .',
         ),
         (None, 'Mr . Li \' s firm left EE . UU . for Baden - Baden . " J . Paz won ! " Good .'),
     ],
