@@ -52,7 +52,8 @@ def inherited(given: Options, held: Options) -> Options:
     if given.init is None:
         return given
     changes = {name: own for name, own in vars(given).items() if own != getattr(Options, name)}
-    return dataclasses.replace(held, **changes | {"init": None, "epochs": given.epochs})
+    changes.update(init=None, epochs=given.epochs)
+    return dataclasses.replace(held, **changes)
 
 
 def training(model: Model, data: Labelled, reporter: Reporter) -> Training:

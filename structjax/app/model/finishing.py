@@ -19,8 +19,8 @@ def trained(training: Training, dev: Labelled | None) -> Model:
     if kinds := own_features.unmatched(training.model.task.features):
         training.reporter.notice(
             f"The training data have no name of the gazetteer's types {', '.join(kinds[:5])}"
-            f"{' and others' * (len(kinds) > 5)}, so the model learns nothing of them. A file needs "
-            "a name on each line, and after a tab its type."
+            f"{' and others' * (len(kinds) > 5)}, so the model learns nothing of them. A file "
+            "needs a name on each line, and after a tab its type."
         )
     training = tuning.tuned(training, dev) if options.tune else training
     # A bias is in units of the temperature, which is fitted only after the best epoch is picked.
