@@ -60,11 +60,12 @@ def _of_model(path: str, arguments: argparse.Namespace) -> Judged:
         inputs, own = batch.examples.inputs, batch.examples.outputs or ()
         with shared.naming(arguments.data):
             scored = model.score(inputs, None, say, arguments.devices, options.recall_bias)
-            predicted.extend(scored.best())
+            examples, best = batch.reader.compared(batch.examples, scored.best())
             if arguments.report:
-                shown += judging.shown(inputs, len(own))
+                shown += judging.shown(examples.inputs, len(best))
                 reliability += judging.reliability(scored, shared.gold_outputs(task, own, options))
-        outputs.extend(own)
+        outputs.extend(examples.outputs or ())
+        predicted.extend(best)
     with shared.naming(arguments.data):
         gold = shared.gold_outputs(task, outputs, options)
     return Judged(task, gold, predicted, shown, reliability)

@@ -4,7 +4,7 @@ import bisect
 import collections
 import itertools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from structjax.app.io.documents import Document
 from structjax.app.io.reader import Notice
@@ -62,6 +62,26 @@ def aligned_spans(texts: Sequence[Marked], notice: Notice) -> list[list[list[Spa
         [within(spans, range(len(text.document.offsets))[run]) for run in text.document.sequences]
         for text, spans in zip(texts, _aligned(texts, notice, flat=False), strict=True)
     ]
+
+
+def on_smallest_tokens(texts: Sequence[Marked]) -> list[Marked]:
+    """Returns each text as one sequence, cut wherever any model might cut it."""
+    return [text._replace(document=Document.of(text.document.text, None)) for text in texts]
+
+
+def as_marks(texts: Sequence[Marked], outputs: Sequence[Any], is_nested: bool) -> list[Marked]:
+    """Returns the texts with the marks that the outputs of all their sequences stand for."""
+    rest, found = iter(outputs), []
+    for text in texts:
+        document = text.document
+        each = [(run, next(rest)) for run in document.sequences]
+        if is_nested:
+            spans = [span for own in each for span in document.placed(*own)]
+        else:
+            spans = document.spans([tag for _, tags in each for tag in tags])
+        marks = [Mark(s["start"], s["end"], str(s["label"]), s["text"]) for s in spans]
+        found.append(text._replace(marks=marks))
+    return found
 
 
 def _aligned(texts: Sequence[Marked], notice: Notice, *, flat: bool) -> list[list[Span]]:

@@ -11,7 +11,7 @@ from structjax.app.io import alignment, answers, exports, json_records, layers, 
 from structjax.app.io.alignment import Marked
 from structjax.app.io.documents import Document, with_confidence
 from structjax.app.io.json_records import Adder, Fields
-from structjax.app.io.reader import Reader, Record
+from structjax.app.io.reader import Reader, Record, quiet
 from structjax.app.io.sources import Place, Source
 from structjax.app.labels.spans import OUTSIDE, marks_spans
 
@@ -67,6 +67,8 @@ class Annotated(RawText):
     names = (*json_records.NAMES, "prodigy", "label-studio")
     suffixes = json_records.SUFFIXES
 
+    _texts: Sequence[Marked] = ()  # Those of the last batch, if it had nothing else.
+
     def recognizes(self, source: Source) -> bool:
         """Looks for an object's first key."""
         return bool(re.match(r'\s*+\[?\s*+\{\s*+"[^"]*+"\s*+:', "".join(source.filled_head[:4])))
@@ -108,7 +110,11 @@ class Annotated(RawText):
             self.notice("Some spans nest, and all are read. For the longest, give --task=sequence.")
         nests |= self.nested
         align: Any = alignment.aligned_spans if nests else alignment.aligned_tags
-        aligned = iter(align(texts, self.notice))
+        notice, self._texts = self.notice, texts * (len(texts) == len(records))
+        if "habits" in self.schema:  # What the model joins is no fault of the annotation.
+            align(alignment.on_smallest_tokens(texts), notice)
+            notice = quiet
+        aligned = iter(align(texts, notice))
         for index, record in enumerate(records):
             if isinstance(record.outputs[0], Marked):
                 records[index] = record._replace(outputs=next(aligned))
@@ -116,6 +122,17 @@ class Annotated(RawText):
                 layers.tell_of_strays({*record.outputs[0]}, self.notice)
                 records[index] = record._replace(outputs=[layers.spans_of(*record.outputs)])
         return dataclasses.replace(super().examples(records), task="spans" if nests else self.task)
+
+    def compared(self, examples: Examples, predicted: Any) -> tuple[Examples, Any]:
+        """Moves both sides of texts onto tokens that do not depend on how the model cuts them."""
+        if not (self._texts and "habits" in self.schema and (self.nested or self._has_spans)):
+            return examples, predicted
+        align: Any = alignment.aligned_spans if self.nested else alignment.aligned_tags
+        sides = self._texts, alignment.as_marks(self._texts, predicted, self.nested)
+        texts, answered = map(alignment.on_smallest_tokens, sides)
+        gold, predicted = ([y for (y,) in align(side, quiet)] for side in (texts, answered))
+        inputs = [words for text in texts for words in text.document.inputs]
+        return dataclasses.replace(examples, inputs=inputs, outputs=gold), predicted
 
     def _record(self, place: Place, fields: Fields, add: Adder, unread: set[str]) -> Record | None:
         if (words := exports.given_tokens(fields)) is not None:

@@ -12,7 +12,7 @@ from structjax.app.io.answers import Answer
 from structjax.app.labels import nested
 from structjax.app.labels.spans import OUTSIDE, Scheme, Span, read_spans, split_tag
 
-_BLANKS = {OUTSIDE, "_", "-"}
+_BLANKS = {OUTSIDE, "o", "_", "-"}
 _STACKED = re.compile(r"\|(?=[BIMELSUW][-_]|O\b)")
 _CONFIDENCE = re.compile(r"_|[01]\.\d{4}")
 _REPEATED = 0.1  # Layers hardly ever have one span twice. A prediction repeats more of the gold.

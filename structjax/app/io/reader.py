@@ -120,6 +120,10 @@ class Reader(abc.ABC):
         weights = [1.0 if weight is None else weight for weight in weights]
         return Examples(self.task, inputs, outputs, np.array(weights))
 
+    def compared(self, examples: Examples, predicted: Any) -> tuple[Examples, Any]:
+        """Returns the last batch's examples and the predictions for them, as they are scored."""
+        return examples, predicted
+
     def written(self, records: list[Any], predictions: Predictions) -> str:
         """Returns the text of some records, with the predictions for their examples added."""
         rest = answers.each(predictions)
@@ -130,6 +134,10 @@ class Reader(abc.ABC):
         """Returns what `written` does, for the task "spans". By default, as stacked tags."""
         lengths = [own.shape[0] if hasattr(own, "shape") else len(own) for own in inputs]
         return self.written(records, layers.stacked(answers.each(predictions), lengths))
+
+
+def quiet(notice: str) -> None:
+    """Drops a notice that is no news."""
 
 
 def split_names(option: str) -> list[str]:

@@ -60,8 +60,8 @@ def training(model: Model, data: Labelled, reporter: Reporter) -> Training:
     """Returns the training of the model that `opened` gave, on these examples."""
     options, epochs = model.options, model.recipe.options.epochs or 0
     epochs = options.epochs or max(epochs, _LEAST_EPOCHS)
-    further = learning.further(model, data, options, reporter)
-    recipe = further.model.recipe.continued(epochs=epochs, checkpoint=options.checkpoint)
+    further = learning.further(model, data, options, reporter, epochs)
+    recipe = further.model.recipe.continued(checkpoint=options.checkpoint)
     reporter.say(
         f"Going on from {options.init} for {epochs} epochs, on {len(data.outputs):,} examples."
     )

@@ -98,14 +98,16 @@ def check_online(options: Options) -> None:
         )
 
 
-def further(model: Model, data: Labelled, given: Options, reporter: Reporter) -> Training:
-    """Returns the training for one pass over new examples. They may bring new features and tags.
+def further(
+    model: Model, data: Labelled, given: Options, reporter: Reporter, epochs: int = 1
+) -> Training:
+    """Returns the training for some passes over new examples, with any new features and tags.
 
     Of the options `given` now, those that only steer a step replace the model's.
     """
     check_online(given)
     data = _usable(data, model.task.name, reporter.notice)
-    task, sites = model.task.continued(data, dataclasses.replace(given, epochs=1))
+    task, sites = model.task.continued(data, dataclasses.replace(given, epochs=epochs))
     sites = with_vectors(task, sites, data.inputs, model.recipe.encoder, reporter.progress)
     recipe, change = defaults.adapted(task, sites, model.recipe)
     scaling, blocks = recipe.scaling, 2 * recipe.window + 1
@@ -117,7 +119,7 @@ def further(model: Model, data: Labelled, given: Options, reporter: Reporter) ->
         learned = learned.rescaled(slopes, offsets, scaling.bias)
     steering = {name: getattr(given, name) for name in _STEERING.split()}
     steering["C"] = given.C or model.recipe.options.C
-    recipe = recipe.continued(**steering, epochs=1, checkpoint=None)
+    recipe = recipe.continued(**steering, epochs=epochs, checkpoint=None)
     model = dataclasses.replace(model, task=task, recipe=recipe, learned=learned, options=given)
     return Training.of(model, sites, data, reporter)
 

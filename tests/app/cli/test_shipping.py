@@ -124,6 +124,33 @@ def test_written_predictions_score_as_the_model_does_and_the_neediest_are_a_file
         np.testing.assert_equal(list(picked), expected)
 
 
+@pytest.mark.parametrize("name", FILES)
+def test_predictions_in_another_order_are_refused(run, desk, name):
+    text = FILES[name]
+    (desk / name).write_text(text)
+    if name.endswith(("csv", "arff")):
+        run("train", "--data=table.csv", "--model=m")
+    run("predict", f"--data={name}", "--model=m", f"--output=out.{name}")
+    parts = text.split(separator := "\n\n" if name.endswith("conll") else "\n")
+    parts[10:12] = parts[11], parts[10]
+    (desk / name).write_text(separator.join(parts))
+    status, _, messages = run("evaluate", f"--data={name}", f"--predictions=out.{name}")
+    assert status
+    assert "in the same order" in messages
+
+
+def test_gold_spans_of_a_text_do_not_follow_the_models_cuts(run, desk):
+    text = "Prices rose in Oslo-Lima. We wrote about Yahoo! Spain today."
+    spans = [[15, 19, "LOC"], [20, 24, "LOC"], [41, 53, "ORG"]]
+    (desk / "a.jsonl").write_text(json.dumps({"text": text, "label": spans}))
+    _, output, messages = run("evaluate", "--data=a.jsonl", "--model=m", "--json", "--report=r")
+    run("predict", "--data=a.jsonl", "--model=m", "--output=b.jsonl")
+    labels = json.loads(output)["labels"]
+    assert (labels["LOC"]["support"], labels["ORG"]["support"]) == (2, 1)
+    assert labels == json.loads(run("evaluate", "--predictions=b.jsonl", "--json")[1])["labels"]
+    assert "widened" not in messages
+
+
 def test_markup_in_a_token_or_a_label_stays_text(run, desk):
     word, label = "<script>alert(1)</script>", '"><img/src=x>'
     (desk / "<i>.conll").write_text(f"{word} B-{label} O\nLima B-LOC B-{label}\nx O O\n")
