@@ -1,8 +1,10 @@
 import atexit
+import gc
 import importlib.metadata
 import os
 import pathlib
 import shutil
+import sys
 import tempfile
 
 import hypothesis
@@ -33,3 +35,12 @@ def corpora():
     if not root or not os.path.isdir(root):
         pytest.skip("STRUCTJAX_DATA names no folder of real corpora")
     return pathlib.Path(root)
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _room_to_compile():
+    """Linux allows a process 65,530 mappings. Compiled code takes them, and XLA then crashes."""
+    maps = pathlib.Path("/proc/self/maps")
+    if maps.exists() and maps.read_bytes().count(b"\n") > 40_000:
+        sys.modules["jax"].clear_caches()
+        gc.collect()
