@@ -11,8 +11,8 @@ from .app.featurize.span_features import span_features as span_features
 from .app.featurize.templates import default_templates as default_templates
 from .app.featurize.text_features import text_features as text_features
 from .app.featurize.windows import window as window
+from .app.labels.attachment import dependency_scores as dependency_scores
 from .app.labels.brackets import tree_scores as tree_scores
-from .app.labels.dependencies import dependency_scores as dependency_scores
 from .app.labels.grammar import grammar as grammar
 from .app.labels.metrics import label_scores as label_scores
 from .app.labels.metrics import sequence_scores as sequence_scores

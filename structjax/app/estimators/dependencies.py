@@ -7,7 +7,7 @@ import numpy as np
 
 from structjax.app.data.sequences import checked_sequences
 from structjax.app.estimators.base import Estimator
-from structjax.app.labels import dependencies
+from structjax.app.labels import attachment, dependencies
 from structjax.app.model.model import Model, Scored
 from structjax.app.tasks.labelled import Labelled
 from structjax.core.inference import arc_sites
@@ -51,7 +51,7 @@ class DependencyParser(Estimator):
           sample_weight: How many times each sentence counts, of shape `[sentences]`.
         """
         inputs, gold, _ = self._labelled(None, X, y)
-        return dependencies.dependency_scores(gold, self.predict(inputs), sample_weight)["las"]
+        return attachment.dependency_scores(gold, self.predict(inputs), sample_weight)["las"]
 
     def _inputs(self, X: Any) -> Any:
         return checked_sequences(super()._inputs(X), "sentences")

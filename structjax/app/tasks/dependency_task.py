@@ -13,7 +13,7 @@ from structjax.app.data.examples import Counts, Expected
 from structjax.app.data.token_columns import Tokens
 from structjax.app.featurize.arc_features import ArcFeatures, outer_product
 from structjax.app.featurize.word_readings import WordReader
-from structjax.app.labels import dependencies
+from structjax.app.labels import attachment, dependencies
 from structjax.app.labels.dependencies import MAX_WORDS
 from structjax.app.labels.errors import Parts
 from structjax.app.labels.spans import Span
@@ -176,11 +176,11 @@ class DependencyTask(Task):
 
     def scores(self, gold: Any, predicted: Any) -> dict[str, float]:
         """Returns `dependency_scores`."""
-        return dependencies.dependency_scores(gold, predicted)
+        return attachment.dependency_scores(gold, predicted)
 
     def counts(self, gold: Any, predicted: Any) -> dict[Any, Counts]:
         """Returns the counts of each relation."""
-        return dependencies.relation_counts(gold, predicted)
+        return attachment.relation_counts(gold, predicted)
 
     def parts(self, gold: Any, predicted: Any) -> list[Parts]:
         """Returns each token with its relation."""

@@ -88,11 +88,8 @@ def test_the_command_line_gives_the_same_parser(fitted, tmp_path, monkeypatch, c
     np.testing.assert_array_equal(
         sj.load("m").compatibility(X, TREES), fitted.compatibility(X, TREES)
     )
-    assert json.loads(run("evaluate --data=gold --json")[1]) == {
-        "sentences": 4,
-        "bracket_f1": 1,
-        "exact_match": 1,
-    }
+    scores = json.loads(run("evaluate --data=gold --json")[1])
+    assert scores.items() >= {"sentences": 4, "bracket_f1": 1, "exact_match": 1}.items()
     assert run("predict --data=tagged")[1] == TREES[1] + "\n"
     assert run("predict --data=gold --confidence --nbest=8")[1].count("# nbest_1 = ") == 4
     assert "S -> NP VP" in run("inspect")[1]

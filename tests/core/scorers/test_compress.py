@@ -112,7 +112,7 @@ def test_bad_arguments_are_named():
     state, linear = state_of(inputs()), dataclasses.replace(TRAINER, scorer=sj.linear_scorer())
     with pytest.raises(ValueError, match="rows must be a whole number"):
         compress(TRAINER, state, 0.3)
-    with pytest.raises(ValueError, match="no support rows"):
+    with pytest.raises(ValueError, match="for a state of kernel_scorer"):
         compress(linear, linear.init(inputs()[0]), ROWS)
     with pytest.raises(TypeError, match="runs on the host"):
         jax.jit(lambda state: compress(TRAINER, state, ROWS))(state)
