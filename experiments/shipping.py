@@ -178,6 +178,9 @@ def _plot(path: pathlib.Path, curves: dict[str, Any]) -> None:
         right.semilogx(tokens, f1, marker="o")
     left.set(xlabel="annotated sentences", ylabel="span F1")
     right.set(xlabel="annotated tokens")
+    for axes, ticks in ((left, _SIZES), (right, (5000, 10_000, 20_000, 40_000))):
+        axes.set_xticks(ticks, map("{:,}".format, ticks))
+        axes.minorticks_off()
     left.legend(frameon=False)
     figure.savefig(path, dpi=130)
 
