@@ -33,6 +33,8 @@ _FILES = {  # Patterns of the training and the test files.
     "yeast": ("multilabel", "yeast-train.arff", "yeast-test.arff"),
     "ocr": ("ocr", "", ""),
     "partut": ("partut", "*-train.conllu", "*-test.conllu"),
+    "dependency": ("partut", "*-train.conllu", "*-test.conllu"),
+    "genia": ("genia", "genia.dev.iob2", "genia.test.iob2"),
     "spanish": ("conll2002", "esp.train", "esp.testb"),
     "chunking": ("conll2000", "train.txt", "test.txt"),
     "treebank": ("treebank", "combined/wsj_00[0-4]*", "combined/wsj_01[89]*"),
@@ -155,6 +157,7 @@ def _tuned(name: str, seed: int) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as temporary:
         folder = pathlib.Path(temporary)
         train, test = _data_flags(name, folder)
+        train += ["--task=dependency"] * (name == "dependency")
         flags = {own: f"--model={folder / own}" for own in ("tune", "notune")}
         run = functools.partial(command, "structjax", "train", *train, f"--seed={seed}")
         seconds = [_cpu_seconds(functools.partial(run, f"--{k}", v)) for k, v in flags.items()]
