@@ -16,17 +16,10 @@ import numpy as np
 import structjax as sj
 from experiments import binary, reporting, seeds
 from experiments.benchmarks.measuring import command, empty_cache
-from experiments.corpora import mulan
+from experiments.corpora import mulan, splits
 from structjax.app.io import files
 
-_FILES = {
-    "spanish": ("conll2002", "esp.train", "esp.testb"),
-    "chunking": ("conll2000", "train.txt", "test.txt"),
-    "scene": ("multilabel", "scene-train.arff", "scene-test.arff"),
-    "yeast": ("multilabel", "yeast-train.arff", "yeast-test.arff"),
-    "medical": ("multilabel", "medical-train.arff", "medical-test.arff"),
-}
-_SETS = binary.choices_flag("sets", list(_FILES))
+_SETS = binary.choices_flag("sets", list(splits.FILES))
 _BINS = 15
 _ERRORS = "calibration_error", "calibration_error_with_dev"
 
@@ -65,7 +58,7 @@ def _calibration(name: str, directory: pathlib.Path, model: Any, seed: int) -> d
 
 def _with_no_options(name: str, seed: int) -> dict[str, float]:
     """Trains and evaluates by the command line."""
-    corpus, train, test = _FILES[name]
+    corpus, train, test = splits.FILES[name]
     directory = binary.corpus_dir(corpus, among_all=True)
     with tempfile.TemporaryDirectory() as folder, empty_cache():
         model, scores = pathlib.Path(folder, "model"), pathlib.Path(folder, "scores")

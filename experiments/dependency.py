@@ -24,6 +24,7 @@ from experiments.baselines import udpipe
 from experiments.benchmarks.measuring import command, empty_cache, seconds
 from structjax.app.data.examples import Predictions
 from structjax.app.io import files
+from structjax.app.io.reader import quiet
 
 _PARTS = binary.choices_flag(
     "parsers", ["structjax", "udpipe", "tenfold", "embeddings"], ["structjax", "udpipe"]
@@ -40,7 +41,7 @@ Corpus = dict[str, pathlib.Path]
 
 
 def _trees(path: pathlib.Path) -> Any:
-    return files.read([str(path)], _READING, lambda _: None).outputs
+    return files.read([str(path)], _READING, quiet).outputs
 
 
 def _per_second(parse: Callable[[pathlib.Path], str], path: pathlib.Path, repeats: int) -> float:
@@ -49,7 +50,7 @@ def _per_second(parse: Callable[[pathlib.Path], str], path: pathlib.Path, repeat
 
 
 def _parse(parser: Any, path: pathlib.Path) -> str:
-    batches = files.stream([str(path)], _READING, lambda _: None, None, gold=False)
+    batches = files.stream([str(path)], _READING, quiet, None, gold=False)
     return "".join(own.written(Predictions(parser.predict(own.examples.inputs))) for own in batches)
 
 

@@ -23,20 +23,15 @@ from matplotlib.figure import Figure
 import structjax as sj
 from experiments import binary, reporting, seeds
 from experiments.benchmarks.measuring import command, empty_cache
-from experiments.corpora import letters, mulan
+from experiments.corpora import letters, mulan, splits
 from structjax.app.labels.spans import read_spans
 
 _PARTS = binary.choices_flag("parts", ["raw", "hidden", "uncertain", "biases", "tune"])
-_FILES = {  # Patterns of the training and the test files.
-    "medical": ("multilabel", "medical-train.arff", "medical-test.arff"),
-    "scene": ("multilabel", "scene-train.arff", "scene-test.arff"),
-    "yeast": ("multilabel", "yeast-train.arff", "yeast-test.arff"),
+_FILES = splits.FILES | {  # Patterns of the training and the test files.
     "ocr": ("ocr", "", ""),
     "partut": ("partut", "*-train.conllu", "*-test.conllu"),
     "dependency": ("partut", "*-train.conllu", "*-test.conllu"),
     "genia": ("genia", "genia.dev.iob2", "genia.test.iob2"),
-    "spanish": ("conll2002", "esp.train", "esp.testb"),
-    "chunking": ("conll2000", "train.txt", "test.txt"),
     "treebank": ("treebank", "combined/wsj_00[0-4]*", "combined/wsj_01[89]*"),
 }
 _CORPORA = binary.choices_flag("corpora", list(_FILES))

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from structjax.app.io.documents import Document
-from structjax.app.io.reader import Notice
+from structjax.app.io.reader import Notice, quiet
 from structjax.app.io.sources import Place
 from structjax.app.labels import nested
 from structjax.app.labels.spans import Scheme, Span
@@ -39,10 +39,15 @@ class Marked(NamedTuple):
 def have_nesting(texts: Sequence[Marked]) -> bool:
     """Returns whether a mark lies within another, both by its characters and by its tokens."""
     likely = [text for text in texts if nested.nest(Span(*mark[:3]) for mark in text.marks)]
-    return any(map(nested.nest, _aligned(likely, lambda _: None, flat=False)))
+    return any(map(nested.nest, _aligned(likely, quiet, flat=False)))
 
 
-def aligned_tags(texts: Sequence[Marked], notice: Notice) -> list[list[list[str]]]:
+def outputs_of(texts: Sequence[Marked], notice: Notice, is_nested: bool) -> list[list[Any]]:
+    """Returns the spans of each text's sequences if they may nest, and otherwise their tags."""
+    return _as_spans(texts, notice) if is_nested else _as_tags(texts, notice)
+
+
+def _as_tags(texts: Sequence[Marked], notice: Notice) -> list[list[list[str]]]:
     """Returns the tags of each text's sequences, and tells of marks that tags cannot express."""
     found = []
     for text, spans in zip(texts, _aligned(texts, notice, flat=True), strict=True):
@@ -51,7 +56,7 @@ def aligned_tags(texts: Sequence[Marked], notice: Notice) -> list[list[list[str]
     return found
 
 
-def aligned_spans(texts: Sequence[Marked], notice: Notice) -> list[list[list[Span]]]:
+def _as_spans(texts: Sequence[Marked], notice: Notice) -> list[list[list[Span]]]:
     """Returns the spans of each text's sequences. One that runs over several is cut."""
 
     def within(spans: list[Span], run: range) -> list[Span]:

@@ -109,12 +109,11 @@ class Annotated(RawText):
         if nests := not self.wanted and alignment.have_nesting(texts):
             self.notice("Some spans nest, and all are read. For the longest, give --task=sequence.")
         nests |= self.nested
-        align: Any = alignment.aligned_spans if nests else alignment.aligned_tags
         notice, self._texts = self.notice, texts * (len(texts) == len(records))
         if "habits" in self.schema:  # What the model joins is no fault of the annotation.
-            align(alignment.on_smallest_tokens(texts), notice)
+            alignment.outputs_of(alignment.on_smallest_tokens(texts), notice, nests)
             notice = quiet
-        aligned = iter(align(texts, notice))
+        aligned = iter(alignment.outputs_of(texts, notice, nests))
         for index, record in enumerate(records):
             if isinstance(record.outputs[0], Marked):
                 records[index] = record._replace(outputs=next(aligned))
@@ -127,10 +126,10 @@ class Annotated(RawText):
         """Moves both sides of texts onto tokens that do not depend on how the model cuts them."""
         if not (self._texts and "habits" in self.schema and (self.nested or self._has_spans)):
             return examples, predicted
-        align: Any = alignment.aligned_spans if self.nested else alignment.aligned_tags
         sides = self._texts, alignment.as_marks(self._texts, predicted, self.nested)
         texts, answered = map(alignment.on_smallest_tokens, sides)
-        gold, predicted = ([y for (y,) in align(side, quiet)] for side in (texts, answered))
+        outputs = (alignment.outputs_of(side, quiet, self.nested) for side in (texts, answered))
+        gold, predicted = ([y for (y,) in side] for side in outputs)
         inputs = [words for text in texts for words in text.document.inputs]
         return dataclasses.replace(examples, inputs=inputs, outputs=gold), predicted
 

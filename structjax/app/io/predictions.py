@@ -13,7 +13,7 @@ import numpy as np
 
 from structjax.app.data.examples import Examples
 from structjax.app.io import columns, exports, files, json_records, layers, predicted_columns
-from structjax.app.io.alignment import Marked, aligned_spans, aligned_tags
+from structjax.app.io.alignment import Marked, outputs_of
 from structjax.app.io.annotated import Annotated
 from structjax.app.io.arff import Arff
 from structjax.app.io.classified import ClassifiedJson, FastText
@@ -201,8 +201,8 @@ def _of_json(path: str, data: list[str], reading: Reading, is_nested: bool) -> l
                     raise ValueError("the record has no predicted_spans")
                 text = exports.given_text(gold, [reading.text_key or "text"])
                 marks = exports.given_marks({"spans": spans}, set()) or []
-                align: Any = aligned_spans if is_nested else aligned_tags
-                found += align([Marked(place, Document.of(text, None), marks)], quiet)[0]
+                marked = Marked(place, Document.of(text, None), marks)
+                found += outputs_of([marked], quiet, is_nested)[0]
     return found
 
 
