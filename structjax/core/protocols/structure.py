@@ -152,6 +152,21 @@ class Structure(Component):
         return value, Parts(*means, potentials.length)  # type: ignore[call-arg]
 
     @lenient
+    @_for_one_example
+    def log_prob(self, potentials: Parts, y: ArrayLike) -> Scalar:
+        """Returns `log p(y) = F(x, y) - log Z`.
+
+        That is minus infinity if `y` has a forbidden part, or is no output of this length.
+        """
+        check_log_partition(self, "log_prob")
+        y = jnp.asarray(y)
+        statistics = self.statistics(y.astype(jnp.int32))
+        score = potentials.score(statistics)
+        is_output = self.is_valid(y) & (statistics.length == potentials.length)
+        value = score - self.log_partition(potentials)  # type: ignore[attr-defined]
+        return jnp.where(is_output & (score != -jnp.inf), value, -jnp.inf)
+
+    @lenient
     def entropy(self, potentials: Parts) -> Scalar:
         """Returns `-sum_y p(y) log p(y) = log Z - <potentials, mean statistics>`."""
         total, means = self.expectations(potentials)
