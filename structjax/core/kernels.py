@@ -1,6 +1,7 @@
 """Defines the kernels between inputs, and their sums and products."""
 
 import functools
+import itertools
 import math
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -14,6 +15,7 @@ from jaxtyping import Array, ArrayLike, Float, Scalar
 from structjax.core import callables, checks
 from structjax.core._xla.promotion import lenient
 from structjax.core.pytrees import Component, pytree, static
+from structjax.core.rows import integers
 from structjax.core.rows.inputs import Input, check_like, example_rows
 from structjax.core.rows.protocol import Rows, dots_between, named_view
 
@@ -23,9 +25,10 @@ _DENSE_NUMBERS = 2**22  # How many numbers of input a user's kernel is given at 
 class Kernel(Component):
     """A positive semi-definite similarity between two rows.
 
-    Kernels are pytrees. They add, multiply and scale, and calling one gives its value. To write
-    one, subclass this and define `__call__` on two dense rows. Its arrays and floats get
-    gradients. Also define `gram` if the values follow more quickly from dot products.
+    Kernels are pytrees. They add, multiply, scale and take whole powers, and calling one gives its
+    value. To write one, subclass this and define `__call__` on the inputs of two sites, which are
+    dense arrays in the shape and type that they were given in. Its arrays and floats get gradients.
+    Define `gram` instead if the values follow more quickly from dot products.
 
     Examples:
         >>> kernel = 2.0 * rbf(1.0) * polynomial(2) + polynomial(1, offset=0)
@@ -38,29 +41,41 @@ class Kernel(Component):
 
     __array_ufunc__ = None  # A NumPy number times a kernel is then a kernel.
 
+    @property
+    def reads_inputs(self) -> bool:
+        """Whether it takes each site's input as given, rather than as a flat row of floats."""
+        return type(self).gram is Kernel.gram
+
     @lenient
     def __call__(self, a: Input, b: Input) -> Scalar:
-        """Returns the kernel between two rows, each `[features]` or a dict of such views."""
+        """Returns the kernel between two sites' inputs, each an array or a dict of views."""
         if type(self).gram is Kernel.gram:
             raise NotImplementedError("a kernel must define __call__ or gram")
-        one, other = (example_rows(row, one_site=True) for row in (a, b))
+        one, other = (example_rows(x, one_site=True, as_given=self.reads_inputs) for x in (a, b))
         check_like(one, other)
         return self.gram(one, other, dots_between(one, other))[0, 0]
 
     def gram(self, a: Rows, b: Rows, dots: Float[Array, "a b"]) -> Float[Array, "a b"]:
         """Returns the kernel between all rows of `a` and of `b`, given their dot products."""
-        pairs = max(1, _DENSE_NUMBERS // a.num_features)
+        pairs, floats = max(1, _DENSE_NUMBERS // a.num_features), self._takes_floats(a, b)
 
         def with_all_of_b(row: Array) -> Array:
-            return _map_dense(functools.partial(self, row), b, pairs)
+            return _map_inputs(functools.partial(self, row), b, floats, pairs)
 
-        values = _map_dense(with_all_of_b, a, pairs // len(b))
+        with jax.default_matmul_precision("highest"):  # A GPU would drop bits of float32.
+            values = _map_inputs(with_all_of_b, a, floats, pairs // len(b))
         if values.shape != dots.shape:
             raise ValueError(f"kernel must return one number, got shape {values.shape[2:]}")
         return values.astype(dots.dtype)
 
     def check(self, x: Rows) -> None:
         """Raises, on the host, if training rows do not suit this kernel."""
+        if not self.reads_inputs:
+            return
+        needs_floats = jax.tree.leaves(integers.needs_floats(self, _like(x)))
+        views = [view for _, view in sorted(x.views.items())] or [x]
+        for view in itertools.compress(views, needs_floats):
+            integers.check_fit_in_floats(np.asarray(view.as_given()))
 
     def on(self, view: str) -> "Kernel":
         """Returns the same kernel on one view of an input that is a dict of views."""
@@ -77,6 +92,19 @@ class Kernel(Component):
 
     def __rmul__(self, other: Any) -> "Kernel":
         return self * other
+
+    def __pow__(self, exponent: int) -> "Kernel":
+        return Power(self, _exponent(exponent))
+
+    def _takes_floats(self, a: Rows, b: Rows) -> Any:
+        """Returns, for each view, whether `__call__` gets floats. Both sides get the same kind."""
+
+        def common(one: Any, other: Any) -> Any:
+            return one if integers.is_integer(other) else other
+
+        like = jax.tree.map(common, _like(a), _like(b))
+        needed = integers.needs_floats(self, like)
+        return jax.tree.map(lambda needs, x: needs or not integers.is_integer(x), needed, like)
 
 
 @pytree
@@ -96,6 +124,10 @@ class PowerSeries(Kernel):
         if callable(other):
             return Kernel.__mul__(self, other)
         return PowerSeries(self.coefficients * _factor(other))  # It can then still be expanded.
+
+    def __pow__(self, exponent: int) -> Kernel:
+        multiplied = functools.partial(jnp.convolve, precision=lax.Precision.HIGHEST)
+        return PowerSeries(functools.reduce(multiplied, [self.coefficients] * _exponent(exponent)))
 
 
 @pytree
@@ -144,6 +176,11 @@ class Combined(Kernel):
     kernels: tuple[Kernel, Kernel]
     operation: Callable[[Array, Array], Array] = static()
 
+    @property
+    def reads_inputs(self) -> bool:
+        """Whether either kernel does."""
+        return any(kernel.reads_inputs for kernel in self.kernels)
+
     def gram(self, a: Rows, b: Rows, dots: Float[Array, "a b"]) -> Float[Array, "a b"]:
         """Returns the kernel between all rows of `a` and of `b`."""
         return self.operation(*(kernel.gram(a, b, dots) for kernel in self.kernels))
@@ -155,10 +192,47 @@ class Combined(Kernel):
 
 
 @pytree
-class OnView(Kernel):
-    """A kernel that looks at one view only."""
+class Derived(Kernel):
+    """The base of kernels that are made from one other."""
 
     kernel: Kernel
+
+    @property
+    def reads_inputs(self) -> bool:
+        """Whether that kernel does."""
+        return self.kernel.reads_inputs
+
+    def check(self, x: Rows) -> None:
+        """Checks the rows for that kernel."""
+        self.kernel.check(x)
+
+
+@pytree
+class Power(Derived):
+    """The kernel `kernel(x, x')^exponent`."""
+
+    exponent: int = static()
+
+    def gram(self, a: Rows, b: Rows, dots: Float[Array, "a b"]) -> Float[Array, "a b"]:
+        """Returns the kernel between all rows of `a` and of `b`."""
+        return self.kernel.gram(a, b, dots) ** self.exponent
+
+
+@pytree
+class SeriesOf(Derived):
+    """A power series in which `kernel(x, x')` takes the place of `x.x'`."""
+
+    series: PowerSeries
+
+    def gram(self, a: Rows, b: Rows, dots: Float[Array, "a b"]) -> Float[Array, "a b"]:
+        """Returns the kernel between all rows of `a` and of `b`."""
+        return self.series.gram(a, b, self.kernel.gram(a, b, dots))
+
+
+@pytree
+class OnView(Derived):
+    """A kernel that looks at one view only."""
+
     view: str = static()
 
     def gram(self, a: Rows, b: Rows, dots: Float[Array, "a b"]) -> Float[Array, "a b"]:
@@ -179,15 +253,31 @@ class Function(Kernel):
     rest: callables.Rest = static()
 
     def __call__(self, a: Any, b: Any) -> Scalar:
-        """Returns the callable's value at two dense rows."""
+        """Returns the callable's value at two sites' inputs."""
         return self.rest.joined(self.arrays)(a, b)
 
 
-def _map_dense(function: Callable[[Any], Array], rows: Rows, at_once: int) -> Array:
-    """Applies `function` to each row, and makes up to `at_once` of them dense at a time."""
+def _input_at(rows: Rows, index: Array) -> Any:
+    """Returns one site's input, as a dense array or a dict of those."""
+    return jax.tree.map(lambda inputs: inputs[0], rows.take(index[None]).as_given())
+
+
+def _like(rows: Rows) -> Any:
+    """Returns the shapes and types of one site's input."""
+    return jax.eval_shape(_input_at, rows, jax.ShapeDtypeStruct((), jnp.int32))
+
+
+def _map_inputs(function: Callable[[Any], Array], rows: Rows, floats: Any, at_once: int) -> Array:
+    """Applies `function` to each site's input, and makes up to `at_once` of them dense at a time.
+
+    `floats` says for each view whether to convert it.
+    """
+
+    def converted(as_floats: bool, x: Array) -> Array:
+        return integers.as_floats(x) if as_floats else x
 
     def call(index: Array) -> Array:
-        return function(jax.tree.map(lambda dense: dense[0], rows.take(index[None]).to_dense()))
+        return function(jax.tree.map(converted, floats, _input_at(rows, index)))
 
     return lax.map(call, jnp.arange(len(rows)), batch_size=min(max(1, at_once), len(rows)))
 
@@ -195,6 +285,11 @@ def _map_dense(function: Callable[[Any], Array], rows: Rows, at_once: int) -> Ar
 def _factor(value: Any) -> Scalar:
     """Returns a number as an array, or raises if it is negative, which no kernel may be."""
     return checks.positive("a number in a sum or product of kernels", value, or_zero=True)
+
+
+def _exponent(value: Any) -> int:
+    """Returns a power's exponent. Under a fraction or a negative one, few kernels stay kernels."""
+    return checks.whole("the exponent of a kernel", value)
 
 
 def _operand(value: Any) -> Kernel:

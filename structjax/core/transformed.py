@@ -7,6 +7,7 @@ support vectors `(tau, y, x)`. In gamma, index 0 is the constant label `y_0 = 1`
 
 import math
 from collections.abc import Iterable
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -15,7 +16,7 @@ from jaxtyping import Array, ArrayLike, Float, Int, Scalar
 from structjax.core import checks
 from structjax.core._xla.promotion import lenient
 from structjax.core.costs import Cost
-from structjax.core.kernels import PowerSeries, polynomial
+from structjax.core.kernels import Kernel, PowerSeries, SeriesOf, as_kernel, polynomial
 from structjax.core.parts import Parts
 from structjax.core.rows.inputs import Input, Sparse, check_like, example_rows
 from structjax.core.scorers.expansion import assemble_potentials
@@ -83,8 +84,13 @@ def integrated_kernel(
 
 @lenient
 def transformed_kernels(
-    degree: int = 2, *, offset: ArrayLike = 1.0, order: int | None = None, scale: ArrayLike = 1.0
-) -> tuple[PowerSeries, ...]:
+    degree: int = 2,
+    *,
+    offset: ArrayLike = 1.0,
+    kernel: Any = None,
+    order: int | None = None,
+    scale: ArrayLike = 1.0,
+) -> tuple[Kernel, ...]:
     r"""Splits the joint kernel into an input kernel for each size of a product of labels.
 
     Since `y_i^2 = y_i`, a product of `r` labels arises in `(y.y')^n` once for each of the `S(n, r)`
@@ -95,6 +101,7 @@ def transformed_kernels(
     Args:
         degree: `p`.
         offset: `c`.
+        kernel: The base kernel, whose value is then `d`. By default it is the dot product.
         order: The largest `r`, which by default is `p`.
         scale: Multiplies every kernel.
 
@@ -112,10 +119,11 @@ def transformed_kernels(
         return float(sum((-1) ** (r - k) * math.comb(r, k) * k**n for k in range(r + 1)))
 
     terms = polynomial(degree, offset=offset).coefficients
-    return tuple(
+    series = tuple(
         PowerSeries(terms * jnp.array([surjections(n, r) for n in range(degree + 1)]) * scale)
         for r in range(1, 1 + (order or degree))
     )
+    return series if kernel is None else tuple(SeriesOf(as_kernel(kernel), each) for each in series)
 
 
 def joint_polynomial(
@@ -123,6 +131,7 @@ def joint_polynomial(
     *,
     degree: int = 2,
     offset: ArrayLike = 1.0,
+    kernel: Any = None,
     pairs: Iterable[tuple[int, int]] | None = None,
     cost: Cost | None = None,
     margin: str = "linear",
@@ -131,12 +140,14 @@ def joint_polynomial(
 ) -> tuple[LabelVector, KernelScorer]:
     r"""Returns the structure and the scorer of the paper's model, at any degree.
 
-    .. math:: K((x, y), (x', y')) = ((y \cdot y') (x \cdot x') + c)^p
+    .. math:: K((x, y), (x', y')) = ((y \cdot y') \, k(x, x') + c)^p
 
     Args:
         num_labels: The length of an output.
         degree: `p`.
         offset: `c`.
+        kernel: The base kernel `k`, in any form that `kernel_scorer` takes. By default it is the
+            paper's, `x.x'`.
         pairs: As in `label_vector`. Leaving pairs out drops their terms from the kernel.
         cost: As in `label_vector`.
         margin: As in `label_vector`.
@@ -153,7 +164,8 @@ def joint_polynomial(
     """
     degree = checks.whole("degree", degree)
     structure = label_vector(num_labels, order=degree, pairs=pairs, cost=cost, margin=margin)
-    kernels = transformed_kernels(degree, offset=offset, order=len(structure.layout.groups))
+    order = len(structure.layout.groups)
+    kernels = transformed_kernels(degree, offset=offset, kernel=kernel, order=order)
     return structure, kernel_scorer(*kernels, cache_mb=cache_mb, budget=budget)
 
 

@@ -286,7 +286,7 @@ def _unscaled(task: Task, x: HostMatrix, options: Options) -> Scaling:
     """Returns the scaling that only chooses dense or sparse rows, by how full they are."""
     is_array = isinstance(x, np.ndarray)
     if callable(options.kernel):
-        return Scaling(is_array, x.shape[1], padded=False)
+        return Scaling(is_array, x.shape[1], padded=False, holds_ids=options.normalize is not True)
     if task.featurizer.kind == "columns":
         return Scaling(False, x.shape[1])
     share, columns = scaling.density(x)

@@ -34,6 +34,7 @@ class Scaling:
       clipping: Draws outliers in, before they are scaled.
       rows: How many rows it was fitted to. Files of format 1 do not say, and count as many.
       recent: Samples of the latest batches of `partial_fit`, newest first.
+      holds_ids: Whether whole numbers may be ids, as for a user's kernel, and must not be rounded.
     """
 
     dense: bool
@@ -48,6 +49,7 @@ class Scaling:
     clipping: Clipping | None = None
     rows: int = 2**30
     recent: tuple[HostMatrix, ...] = ()
+    holds_ids: bool = False
 
     @staticmethod
     def of(x: HostMatrix, *, dense: bool, compact: bool) -> "Scaling":
@@ -117,6 +119,8 @@ class Scaling:
     def transform(self, x: HostMatrix, dtype: np.dtype) -> HostMatrix:
         """Returns the scaled matrix."""
         x = self._clipped(self._selected(x))
+        if self.holds_ids:
+            _check_unrounded(x if isinstance(x, np.ndarray) else x.data, dtype)
         scales = shapes.padded(self.scales, self.size, 1) if len(self.scales) else None
         with np.errstate(over="ignore"):  # Training and prediction report it.
             if isinstance(x, np.ndarray):
@@ -181,6 +185,18 @@ class Scaling:
             entries = x.data[known], places[known], np.append(0, known.cumsum())[x.indptr]
         x = scipy.sparse.csr_array(entries, (x.shape[0], self.size))
         return x.toarray() if self.dense else x
+
+
+def _check_unrounded(values: np.ndarray, dtype: np.dtype) -> None:
+    """Raises if converting to `dtype` would change a whole number."""
+    large = values[abs(values) > 2.0 ** (np.finfo(dtype).nmant + 1)]
+    with np.errstate(over="ignore"):
+        changed = large[(large == large.round()) & (large.astype(dtype) != large)]
+    for value in changed[:1]:
+        raise ValueError(
+            f"the inputs hold {value:.0f}, which would be rounded before the kernel function sees "
+            f"it: number ids from 0, convert measurements to {dtype}, or use structjax.fit"
+        )
 
 
 def squared_norms(x: HostMatrix) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ForwardRef, TypeAlias
 
@@ -14,7 +15,8 @@ from jaxtyping import Array, ArrayLike, Float, Int
 from structjax.core import checks, shapes
 from structjax.core._xla.promotion import lenient
 from structjax.core.pytrees import named, pytree, static, under
-from structjax.core.rows.dense import DenseRows
+from structjax.core.rows.dense import DenseRows, flattened
+from structjax.core.rows.integers import fit_in_floats, is_integer, narrowed
 from structjax.core.rows.pairs import Pairs
 from structjax.core.rows.protocol import Rows
 from structjax.core.rows.sparse import SparseRows
@@ -24,6 +26,8 @@ if TYPE_CHECKING:
     HostMatrix: TypeAlias = np.ndarray | scipy.sparse.csr_array
 else:  # The same, without importing `scipy.sparse`.
     HostMatrix = np.ndarray | ForwardRef("scipy.sparse.csr_array", module=__name__)
+
+_ONE_EXAMPLE = "For a trainer's methods, x must be one example: use jax.vmap for several"
 
 
 @pytree
@@ -85,24 +89,33 @@ def sparse(matrix: Any) -> Sparse:
 
 
 @lenient
-def example_rows(x: Input, *, one_site: bool, length: ArrayLike | None = None) -> Rows:
-    """Returns one example's rows, with those from `length` on cleared. Works under `jit`."""
+def example_rows(
+    x: Input, *, one_site: bool, length: ArrayLike | None = None, as_given: bool = False
+) -> Rows:
+    """Returns one example's rows, with those from `length` on cleared. Works under `jit`.
+
+    `as_given` is as in `checked_matrix`.
+    """
     if isinstance(x, Mapping) and not scipy.sparse.issparse(x):
-        parts = {name: example_rows(x[name], one_site=one_site, length=length) for name in x}
+        options: Any = {"one_site": one_site, "length": length, "as_given": as_given}
+        parts = {name: example_rows(x[name], **options) for name in x}
         return Views(_checked_views(parts, list(map(len, parts.values()))))
     if scipy.sparse.issparse(x):
         raise TypeError("x is a SciPy matrix: convert it with structjax.sparse(x) first")
-    x = x if isinstance(x, Sparse) else jnp.asarray(x)
-    if len(x.shape) != (1 if one_site else 2):
+    x = x if isinstance(x, Sparse) else jnp.asarray(unwrapped(x, as_given=as_given))
+    if not _has_site_shape(x, len(x.shape) - (not one_site), as_given):
         expected = "[features]" if one_site else "[sites, features]"
         raise ValueError(
             f"x must be one example, of shape {expected}, got shape {x.shape}. "
             "Use jax.vmap or lax.scan for several"
         )
     x = x[None] if one_site else x
-    values = jnp.asarray(x.values if isinstance(x, Sparse) else x, float)
+    values = jnp.asarray(x.values if isinstance(x, Sparse) else x)
+    if isinstance(x, Sparse) or not (as_given and is_integer(values)):
+        values = jnp.asarray(values, float)
     if length is not None:
-        values = jnp.where((jnp.arange(len(values)) < length)[:, None], values, 0)
+        is_real = jnp.arange(len(values)) < length
+        values = jnp.where(jnp.expand_dims(is_real, range(1, values.ndim)), values, 0)
     if checks.is_concrete(values):
         _check_finite(np.asarray(values))
     if isinstance(x, Sparse):
@@ -113,6 +126,28 @@ def example_rows(x: Input, *, one_site: bool, length: ArrayLike | None = None) -
         # JAX would clamp such a feature. As NaN, it makes `Trainer.update` refuse the example.
         return SparseRows.of_padded(features, jnp.where(outside, jnp.nan, values), x.num_features)
     return DenseRows.of(values)
+
+
+def unwrapped(x: Any, *, as_given: bool) -> Any:
+    """Converts the 64-bit integers in an input on the host, since JAX would wrap large ones."""
+    if isinstance(x, Mapping) and not scipy.sparse.issparse(x):
+        return {name: unwrapped(part, as_given=as_given) for name, part in x.items()}
+    if isinstance(x, np.ndarray | np.generic | int | list | tuple) and checks.is_concrete(x):
+        x = np.asarray(x)
+        return _numbers(x, jnp.result_type(float), as_given) if is_integer(x) else x
+    return x
+
+
+def _numbers(x: np.ndarray, floats: np.dtype, as_given: bool) -> np.ndarray:
+    """Returns an array as `floats`, unless it holds integers that are wanted `as_given`."""
+    return narrowed(x) if as_given and is_integer(x) else x.astype(floats, copy=False)
+
+
+def _has_site_shape(x: Any, axes: int, as_given: bool) -> bool:
+    """Returns whether one site's input may have so many axes. Only a user's kernel takes none."""
+    if isinstance(x, Sparse) or scipy.sparse.issparse(x):
+        return axes == 1
+    return axes >= (0 if as_given else 1)
 
 
 def matrix_rows(matrix: HostMatrix, *, rows: int = 0, blank: int = 0, row_size: int = 1) -> Rows:
@@ -131,8 +166,8 @@ def matrix_rows(matrix: HostMatrix, *, rows: int = 0, blank: int = 0, row_size: 
     if isinstance(matrix, Pairs):
         return jax.device_put(matrix.padded(rows))
     if isinstance(matrix, np.ndarray):
-        values = shapes.padded(matrix, rows)
-        return DenseRows(*jax.device_put((values, np.einsum("ij,ij->i", values, values))))
+        flat = flattened(values := shapes.padded(matrix, rows))
+        return DenseRows(*jax.device_put((values, np.einsum("ij,ij->i", flat, flat))))
     return SparseRows.of(matrix, rows, blank, row_size)
 
 
@@ -141,7 +176,9 @@ def matrix_arrays(x: Any) -> dict[str, Any]:
     if isinstance(x, ViewMatrices):
         return {name: matrix_arrays(part) for name, part in x.parts.items()}
     if isinstance(x, np.ndarray):
-        return {"values": x}
+        # A checkpoint knows its data by their numbers, whichever type holds them.
+        are_small_integers = is_integer(x) and fit_in_floats(x).all()
+        return {"values": x.astype(jnp.result_type(float)) if are_small_integers else x}
     if isinstance(x, Pairs):
         return named(x.padded(len(x)))
     return {"values": x.data, "features": np.int64(x.indices), "starts": np.int64(x.indptr)}
@@ -152,7 +189,7 @@ def from_arrays(arrays: Mapping[str, Any], like: Rows) -> Any:
     if views := like.views:
         return ViewMatrices({n: from_arrays(under(n, arrays), rows) for n, rows in views.items()})
     if (starts := arrays.get("starts")) is None:
-        return arrays["values"]
+        return arrays["values"].astype(like.as_given().dtype)
     entries = arrays["values"], arrays["features"], starts
     return scipy.sparse.csr_array(entries, (len(starts) - 1, like.num_features))
 
@@ -164,7 +201,7 @@ def stacked(matrices: Sequence[Any]) -> Any:
             {name: stacked([m.parts[name] for m in matrices]) for name in first.parts}
         )
     matrices = [_materialized(m) if isinstance(m, Pairs) else m for m in matrices]
-    return (np.vstack if isinstance(first, np.ndarray) else scipy.sparse.vstack)(matrices)
+    return (np.concatenate if isinstance(first, np.ndarray) else scipy.sparse.vstack)(matrices)
 
 
 def _materialized(pairs: Pairs) -> Any:
@@ -189,16 +226,20 @@ def _checked_views(parts: dict[str, Any], rows: list[int]) -> dict[str, Any]:
     return dict(sorted(parts.items()))
 
 
-def checked_matrix(x: Any, *, raw: bool = False) -> HostMatrix:
-    """Returns an array, SciPy matrix or `Sparse` as a finite float matrix on the host.
+def checked_matrix(x: Any, *, raw: bool = False, as_given: bool = False) -> HostMatrix:
+    """Returns an array, SciPy matrix or `Sparse` on the host, with a finite input for each site.
 
-    A `raw` matrix will be scaled and lose its unused columns later. So it keeps float64 precision,
-    and may have 2^31 columns.
+    Args:
+        x: `[sites, features]`, or a dense `[sites, ...]`, or a dict of those by view.
+        raw: Whether it is a matrix that will be scaled and lose its unused columns later. It then
+            keeps float64 precision, and may have 2^31 columns.
+        as_given: Whether it is for a user's kernel. Dense integers then do not become floats, and a
+            site's input may be a scalar.
     """
     if isinstance(x, ViewMatrices):
         x = x.parts
     if isinstance(x, Mapping) and not scipy.sparse.issparse(x):
-        parts = {name: checked_matrix(part, raw=raw) for name, part in x.items()}
+        parts = {name: checked_matrix(part, raw=raw, as_given=as_given) for name, part in x.items()}
         return ViewMatrices(_checked_views(parts, [part.shape[0] for part in parts.values()]))
     if isinstance(x, Pairs):
         return x
@@ -211,10 +252,12 @@ def checked_matrix(x: Any, *, raw: bool = False) -> HostMatrix:
         try:
             x = np.asarray(x)
             with np.errstate(over="ignore"):  # Reported below, with its place.
-                x = x if x.dtype.kind == "c" else x.astype(dtype, copy=False)
+                x = x if x.dtype.kind in "ciu" else x.astype(dtype, copy=False)
         except (TypeError, ValueError) as error:
             raise ValueError(f"x must be a matrix of numbers: {error}") from None
-    if len(x.shape) != 2 or x.shape[1] == 0:
+        x = _numbers(x, dtype, as_given) if is_integer(x) else x
+    axes = len(x.shape) - 1
+    if not _has_site_shape(x, axes, as_given) or (raw and axes != 1) or 0 in x.shape[1:]:
         raise ValueError(f"x must have shape [rows, features], got {x.shape}")
     if isinstance(x, Sparse):
         x = _to_scipy(x)
@@ -232,13 +275,14 @@ def checked_matrix(x: Any, *, raw: bool = False) -> HostMatrix:
 
 
 def _check_finite(matrix: HostMatrix) -> None:
-    """Raises with the row and column of the first NaN or infinity."""
+    """Raises with the place of the first NaN or infinity."""
     dense = isinstance(matrix, np.ndarray)
     if not np.isfinite(matrix if dense else matrix.data).all():
         entries = scipy.sparse.coo_array(matrix)
         bad = np.flatnonzero(~np.isfinite(entries.data))[0]
+        place = ", ".join(str(along[bad]) for along in entries.coords)
         raise ValueError(
-            f"x[{entries.row[bad]}, {entries.col[bad]}] is {entries.data[bad]} as {matrix.dtype}: "
+            f"x[{place}] is {entries.data[bad]} as {matrix.dtype}: "
             "inputs must be finite, not NaN or inf"
         )
 
@@ -255,10 +299,11 @@ def _to_scipy(x: Sparse) -> scipy.sparse.csr_array:
     return scipy.sparse.csr_array((values[row, column], (row, features)), shape=x.shape)
 
 
-def check_width(width: int, num_features: int) -> None:
-    """Raises unless inputs have as many features as a model."""
-    if width != num_features:
-        raise ValueError(f"x has {width} features, but the model has {num_features}")
+def check_width(site_shape: tuple[int, ...], num_features: int) -> None:
+    """Raises unless a site's input has as many features as a model."""
+    if (width := math.prod(site_shape)) != num_features:
+        advice = f". {_ONE_EXAMPLE}" if len(site_shape) > 1 else ""
+        raise ValueError(f"x has {width} features, but the model has {num_features}{advice}")
 
 
 def check_like(rows: Rows, known: Rows) -> None:
@@ -267,7 +312,12 @@ def check_like(rows: Rows, known: Rows) -> None:
         raise ValueError(f"x has the views {[*rows.views]}, but the model has {[*known.views]}")
     for name, view in rows.views.items():
         check_like(view, known.views[name])
-    check_width(rows.num_features, known.num_features)
+    shape, known_shape = rows.site_shape, known.site_shape
+    if shape != known_shape and not len(shape) == len(known_shape) == 1:
+        raise ValueError(
+            f"a site's input has shape {shape}, but the model's have {known_shape}. {_ONE_EXAMPLE}"
+        )
+    check_width(shape, known.num_features)
     if type(rows.prototype) is not type(known.prototype):
         kind = "sparse" if known.is_sparse else "dense"
         raise ValueError(f"x must be {kind}, as the model's support rows are")

@@ -57,6 +57,11 @@ class Rows:
         return self
 
     @property
+    def site_shape(self) -> tuple[int, ...]:
+        """The shape of one site's input. A row is that array, flattened."""
+        return (self.num_features,)
+
+    @property
     def stored_values(self) -> Array | None:
         """The one array that holds all the rows' numbers, or None if there is no such array."""
         return None
@@ -82,6 +87,10 @@ class Rows:
     def to_dense(self) -> Any:
         """Returns the rows as an array, or as a dict with an array for each view."""
         raise self._lacks("to_dense")
+
+    def as_given(self) -> Any:
+        """Returns `to_dense`, but with each site's input in its own shape and type."""
+        return self.to_dense()
 
     def to_host(self, index: int | np.ndarray) -> Any:
         """Returns the rows at `index`, or that many of the first, as a `HostMatrix`."""

@@ -1,6 +1,7 @@
 """Holds inputs that are several named views of the same sites, each dense or sparse."""
 
 import dataclasses
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -20,8 +21,8 @@ class ViewMatrices:
     @property
     def shape(self) -> tuple[int, int]:
         """The number of rows, and of the columns of all views."""
-        rows, columns = zip(*(part.shape for part in self.parts.values()), strict=True)
-        return rows[0], sum(columns)
+        shapes = [part.shape for part in self.parts.values()]
+        return shapes[0][0], sum(math.prod(shape[1:]) for shape in shapes)
 
     def __getitem__(self, rows: Any) -> "ViewMatrices":
         return ViewMatrices({name: part[rows] for name, part in self.parts.items()})
@@ -82,6 +83,10 @@ class Views(Rows):
     def to_dense(self) -> dict[str, Array]:
         """Returns each view as a matrix."""
         return self._each(lambda part: part.to_dense())
+
+    def as_given(self) -> dict[str, Array]:
+        """Returns each view in its own shape and type."""
+        return self._each(lambda part: part.as_given())
 
     def to_host(self, index: Any) -> ViewMatrices:
         """Returns the rows at `index`, or that many of the first, on the host."""

@@ -8,6 +8,7 @@ from jaxtyping import Array, Shaped
 
 from structjax.core import shapes
 from structjax.core.packing.dataset import BLOCK, Dataset
+from structjax.core.rows.dense import flattened
 from structjax.core.rows.inputs import HostMatrix
 
 _FREQUENT = 1 / 32  # Past this share of the rows, a feature is quicker to multiply as dense.
@@ -41,7 +42,8 @@ def cached_dots(data: Dataset, megabytes: int) -> Shaped[Array, "kept sites bloc
 def _dots_with_all(x: HostMatrix) -> Callable[[np.ndarray], np.ndarray]:
     """Returns `rows -> x @ x[rows].T`. On sparse text, this is twice as fast as on the device."""
     if isinstance(x, np.ndarray):
-        return lambda rows: x @ x[rows].T
+        matrix = flattened(x)
+        return lambda rows: matrix @ matrix[rows].T
     is_frequent = np.bincount(x.indices, minlength=x.shape[1]) > _FREQUENT * x.shape[0]
     frequent, rare = x[:, is_frequent].toarray(), x[:, ~is_frequent]
     rare_by_feature = rare.T.tocsr()

@@ -75,7 +75,8 @@ class GroupKernels:
 
     def grams(self, a: Rows, b: Rows, dots: Float[Array, "a b"]) -> list[Float[Array, "a b"]]:
         """Returns each group's kernel between `a` and `b`, given their dot products."""
-        return [kernel.gram(a, b, dots) for kernel in self.kernels]
+        with jax.default_matmul_precision("highest"):  # A user's own `gram` may multiply too.
+            return [kernel.gram(a, b, dots) for kernel in self.kernels]
 
     def apply(
         self, support: Rows, x: Rows, dots: Array, weights: Array

@@ -55,7 +55,7 @@ class HashedScorer(LinearScorer):
 
     def potentials(self, x: Rows, length: Scalar) -> Float[Array, "sites width"]:
         """Returns the weighted sum of each row's monomials."""
-        check_width(x.num_features, self.num_features)
+        check_width(x.site_shape, self.num_features)
         return monomials.potentials(self._look_up, self.weights.current, x, length)
 
     def respond(self, x: Rows, change: Parts, at: Array) -> Float[Array, "sites width"]:

@@ -142,7 +142,7 @@ def kernel_scorer(
 
     Args:
         *kernels: One input kernel for all of a structure's columns, or one for each of its groups.
-            Each is a `Kernel`, or any positive semi-definite callable pytree of two dense rows,
+            Each is a `Kernel`, or any positive semi-definite callable pytree of two sites' inputs,
             such as a function or an Equinox module. A dict of those is a sum over views.
         cache_mb: The most megabytes of dot products that training keeps from epoch to epoch. It
             changes the speed only, and may be 0.

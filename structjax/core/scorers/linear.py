@@ -14,6 +14,7 @@ from structjax.core.packing.dataset import BLOCK, Dataset
 from structjax.core.parts import Layout, Parts, Weights
 from structjax.core.protocols.scorer import Scorer
 from structjax.core.pytrees import pytree
+from structjax.core.rows.dense import flattened
 from structjax.core.rows.inputs import HostMatrix, check_width
 from structjax.core.rows.pairs import Pairs
 from structjax.core.rows.protocol import Rows
@@ -43,7 +44,7 @@ class LinearScorer(Scorer):
     def potentials(self, x: Rows, length: Scalar) -> Float[Array, "sites width"]:
         """Returns `x W`."""
         weights = self.weights.current
-        check_width(x.num_features, len(weights))
+        check_width(x.site_shape, len(weights))
         return (_many_times if len(x) > _MANY_ROWS else _times)(x, weights, length)
 
     def respond(self, x: Rows, change: Parts, at: Array) -> Float[Array, "sites width"]:
@@ -64,7 +65,8 @@ class LinearScorer(Scorer):
 
     def on_host(self, x: HostMatrix) -> np.ndarray | None:
         """Returns `x W`, which takes less time than padding `x` for the device."""
-        check_width(x.shape[1], len(self.weights.current))
+        x = flattened(x) if isinstance(x, np.ndarray) else x
+        check_width(x.shape[1:], len(self.weights.current))
         if isinstance(x, Pairs):
             return None
         with np.errstate(over="ignore", invalid="ignore"):  # The caller reports overflow.

@@ -53,7 +53,7 @@ class ExpandedScores(Scorer):
 
     def potentials(self, x: Rows, length: Scalar) -> Float[Array, "sites width"]:
         """Returns the weighted sum of each row's monomials."""
-        check_width(x.num_features, self.num_features)
+        check_width(x.site_shape, self.num_features)
         return monomials.potentials(self._look_up, self.weights, x, length)
 
     def _look_up(self, piece: Monomials) -> tuple[Array, Array]:

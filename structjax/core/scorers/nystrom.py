@@ -56,7 +56,8 @@ class NystromScorer(Scorer):
             chosen = chosen.copied()
         elif all(isinstance(kernel, PowerSeries | RBF) for kernel in self.kernels):
             sample = x.take(_stratified_sample(min(_ROWS_PER_MEAN * self.size, len(x)), sites))
-            chosen = jax.lax.fori_loop(0, _ROUNDS, lambda _, z: _k_means_round(z, sample), chosen)
+            start = DenseRows.of(chosen.values.astype(float))
+            chosen = jax.lax.fori_loop(0, _ROUNDS, lambda _, z: _k_means_round(z, sample), start)
         return dataclasses.replace(self, landmarks=chosen)
 
     def init(self, layout: Layout, x: Rows, capacity: int) -> Self:
@@ -120,7 +121,7 @@ class NystromScorer(Scorer):
     def _kernel_values(self, x: Rows) -> list[Float[Array, "sites size"]]:
         """Returns `k(x, landmarks)` under each kernel."""
         dots = dots_between(self.landmarks, x).T
-        return [kernel.gram(x, self.landmarks, dots) for kernel in self.kernels]
+        return GroupKernels(self.kernels, self.groups).grams(x, self.landmarks, dots)
 
     def _weight_change(self, values: list[Array], change: Array) -> Float[Array, "size width"]:
         """Returns `features^T change`, in the order that multiplies no two large matrices."""
@@ -157,12 +158,13 @@ def _k_means_round(centres: DenseRows, x: Rows) -> DenseRows:
     """Moves each centre to the mean of its nearest rows and itself, so no cluster is empty."""
 
     def nearest(at: Array) -> Array:
-        dots = x.take(at).matmul(centres.values.T)
+        dots = x.take(at).matmul(centres.to_dense().T)
         return (centres.squared_norms - 2 * dots).argmin(axis=1, keepdims=True)
 
     clusters = loops.map_rows(nearest, len(x), len(x), chunk=x.tile)[:, 0]
     counts = 1 + jnp.bincount(clusters, length=len(centres))
-    return DenseRows.of(centres.values.at[clusters].add(x.to_dense()) / counts[:, None])
+    means = centres.to_dense().at[clusters].add(x.to_dense()) / counts[:, None]
+    return DenseRows.of(means.reshape(centres.values.shape))
 
 
 def nystrom_scorer(kernel: Any, landmarks: Any = 1024) -> NystromScorer:
@@ -176,7 +178,7 @@ def nystrom_scorer(kernel: Any, landmarks: Any = 1024) -> NystromScorer:
 
     Args:
         kernel: As in `kernel_scorer`, or a list with one for each of the structure's groups.
-        landmarks: `[landmarks, features]`, in any form that inputs have. Given a number, `fit` and
+        landmarks: `[landmarks, ...]`, in any form that inputs have. Given a number, `fit` and
             `train` take so many training rows. Dense ones then move to the centres of clusters, if
             the kernel is `rbf` or `polynomial`.
 
@@ -194,12 +196,13 @@ def nystrom_scorer(kernel: Any, landmarks: Any = 1024) -> NystromScorer:
     """
     is_list = isinstance(kernel, Sequence) and not callable(kernel)
     kernels, rows = tuple(map(as_kernel, kernel if is_list else [kernel])), None
+    as_given = any(kernel.reads_inputs for kernel in kernels)
     if np.isscalar(landmarks):
         size = checks.whole("landmarks", landmarks)
     elif checks.is_concrete(landmarks):
-        size = len(rows := inputs.matrix_rows(inputs.checked_matrix(landmarks)))
+        size = len(rows := inputs.matrix_rows(inputs.checked_matrix(landmarks, as_given=as_given)))
     else:
-        size = len(rows := inputs.example_rows(landmarks, one_site=False))
+        size = len(rows := inputs.example_rows(landmarks, one_site=False, as_given=as_given))
     if not 0 < size <= MAX_LANDMARKS:
         raise ValueError(f"there are {size:,} landmarks, and must be 1 to {MAX_LANDMARKS:,}")
     return NystromScorer(kernels, size, rows)

@@ -88,15 +88,15 @@ def each_piece(
 
 
 def broadcast(tree: _Tree, is_source: Scalar) -> _Tree:
-    """Returns one device's `tree` on all, under `spread`. Its leaves have 32 or 64 bits.
+    """Returns one device's `tree` on all, under `spread`.
 
     The bits of all leaves travel as one vector of integers, so this is one collective, and exact.
     """
     leaves, structure = jax.tree.flatten(tree)
-    words = [lax.bitcast_convert_type(leaf, jnp.uint32) for leaf in leaves]
+    wide = [leaf.astype(jnp.int32) if leaf.dtype.itemsize < 4 else leaf for leaf in leaves]
+    words = [lax.bitcast_convert_type(leaf, jnp.uint32) for leaf in wide]
     message = lax.psum(jnp.where(is_source, jnp.concatenate([w.ravel() for w in words]), 0), AXIS)
     parts = jnp.split(message, list(itertools.accumulate(w.size for w in words[:-1])))
     parts = [part.reshape(like.shape) for part, like in zip(parts, words, strict=True)]
-    return jax.tree.unflatten(
-        structure, map(lax.bitcast_convert_type, parts, (leaf.dtype for leaf in leaves))
-    )
+    parts = list(map(lax.bitcast_convert_type, parts, (leaf.dtype for leaf in wide)))
+    return jax.tree.unflatten(structure, map(jnp.astype, parts, (leaf.dtype for leaf in leaves)))
