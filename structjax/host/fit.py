@@ -102,7 +102,8 @@ def _continued(trainer: Trainer, state: State, x: Any) -> State:
     if trainer.schedule.has_local_steps or not has_support:
         return state
     # An optimizer's weights have a fixed shape, so they need a free row for each new site now.
-    x, rows = checked_matrix(x), max(len(each.current) for each in weights_of(state.scores))
+    x = checked_matrix(x, as_given=trainer.scorer.reads_inputs)
+    rows = max(len(each.current) for each in weights_of(state.scores))
     state = grow(state, rows + x.shape[0], row_size=longest_row(x))
     # The slots of earlier examples mean nothing in these data.
     return jax.tree.map(lambda n: n.disowned() if _is_support(n) else n, state, is_leaf=_is_support)

@@ -5,6 +5,7 @@ The data go to the device in pieces of one shape, so that data of any size share
 
 import dataclasses
 import itertools
+import math
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -69,7 +70,8 @@ def predict(
     """
     check_complete(state)
     trainer.check_state(state)
-    matrix, structure, layout = checked_matrix(x), trainer.structure, trainer.structure.layout
+    matrix = checked_matrix(x, as_given=trainer.scorer.reads_inputs)
+    structure, layout = trainer.structure, trainer.structure.layout
     lengths = checked_lengths(lengths, matrix.shape[0], one_site=layout.one_site)
     contexts = HostContexts.of(context, lengths)
     scorer, shared = trainer.predictor(state)
@@ -96,7 +98,7 @@ def site_potentials(
         size, is_dense = x.shape[0], isinstance(x, np.ndarray)
         are_pairs = all(isinstance(part, Pairs) for part in getattr(x, "parts", {"": x}).values())
         most = _MOST_TOKENS if are_pairs else _MOST_ROWS
-        rows = _piece_rows(max(scores.width, x.shape[1] * is_dense), most)
+        rows = _piece_rows(max(scores.width, math.prod(x.shape[1:]) * is_dense), most)
         row_size = max(row_size, longest_row(x))
         cuts = (x[first : first + rows] for first in range(0, max(size, 1), rows))
         pieces = ((matrix_rows(cut, rows=rows, row_size=row_size), cut.shape[0]) for cut in cuts)

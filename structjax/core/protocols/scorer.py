@@ -2,10 +2,12 @@
 
 from typing import TYPE_CHECKING, Any, Self
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Scalar
 
+from structjax.core.kernels import Kernel
 from structjax.core.packing.dataset import Dataset
 from structjax.core.parts import Layout, Parts, Weights, weights_of
 from structjax.core.protocols.sweep import Sweep
@@ -41,6 +43,12 @@ class Scorer(Component):
     def forgets(self) -> bool:
         """Whether it may drop part of what it has learned to stay small, as under a budget."""
         return False
+
+    @property
+    def reads_inputs(self) -> bool:
+        """Whether a user's kernel takes each site's input as given, with integers as integers."""
+        kernels = jax.tree.leaves(self.kernels, is_leaf=lambda node: isinstance(node, Kernel))
+        return any(isinstance(kernel, Kernel) and kernel.reads_inputs for kernel in kernels)
 
     def init(self, layout: Layout, x: Rows, capacity: int) -> "Scorer":
         """Returns the zero function of rows like `x`, with room for `capacity` of them."""

@@ -18,7 +18,7 @@ from structjax.core.protocols.learner import Learner, Memory, Visit
 from structjax.core.protocols.scorer import Scorer
 from structjax.core.protocols.structure import Structure
 from structjax.core.pytrees import pytree, static
-from structjax.core.rows.inputs import Input, checked_matrix, example_rows
+from structjax.core.rows.inputs import Input, checked_matrix, example_rows, unwrapped
 from structjax.core.rows.protocol import Rows
 from structjax.core.training.full_batch import FullBatch
 from structjax.core.training.memories import Memories
@@ -35,7 +35,7 @@ class Example(NamedTuple):
 
     Attributes:
         x: `[features]` for a label vector, and `[sites, features]` otherwise; dense or `Sparse`.
-            It may also be a dict of such views.
+            A dense site may have any shape, and `x` may be a dict of such views.
         y: The gold output. A sequence's may end in -1s, and those rows of `x` do not count.
             It may be partial, as an `Allowed`.
         slot: A number from 0 that names this example whenever it comes again. Its updates then add
@@ -111,6 +111,7 @@ class Trainer:
         """
         self.check_state(state)
         x, y, slot, context = Example(*example)
+        x = unwrapped(x, as_given=self.scorer.reads_inputs)
         return self._update(state, Example(x, y, slot, as_arrays(context)))
 
     @jax.jit
@@ -251,7 +252,7 @@ class Trainer:
             rounded: Whether to pad the arrays to round sizes, so that like data compile alike.
             prepared: Whether the scorer computes what it reuses from epoch to epoch.
         """
-        if not (matrix := checked_matrix(x)).shape[0]:
+        if not (matrix := checked_matrix(x, as_given=self.scorer.reads_inputs)).shape[0]:
             raise ValueError("x has no rows: there is nothing to train on")
         one_site = self.structure.layout.one_site
         lengths = validation.checked_lengths(lengths, matrix.shape[0], one_site=one_site)
@@ -354,7 +355,8 @@ class Trainer:
         return self.learner.memory(structure, structure.best(Parts.zeros(structure.layout, size)))
 
     def _rows(self, x: Input, length: ArrayLike | None = None) -> Rows:
-        return example_rows(x, one_site=self.structure.layout.one_site, length=length)
+        one_site, as_given = self.structure.layout.one_site, self.scorer.reads_inputs
+        return example_rows(x, one_site=one_site, length=length, as_given=as_given)
 
     def _checked(self, x: Input, y: Any) -> Checked:
         """Returns an example with any padding cleared."""
