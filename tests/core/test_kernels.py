@@ -1,6 +1,7 @@
 """Kernels compose, look at views, and never differ between a trainer and its state unseen."""
 
 import functools
+import re
 
 import jax
 import jax.numpy as jnp
@@ -34,6 +35,44 @@ def test_sums_products_and_bandwidths_equal_their_formulas(form):
     found = jax.jit(jax.vmap(kernel, (0, None)))(rows, rows[0])
     gaussian = rbf_kernel(X[:9] / widths, X[:1] / widths, gamma=0.5)[:, 0]
     assert_close(found, 2 * gaussian * (X[:9] @ X[0] + 1) ** 2 + X[:9, 0] * X[0, 0] + 0.5)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "features"),
+    [
+        (sj.polynomial(1, offset=4.0), lambda x: np.append(x, 2)),
+        (DOT + (lambda a, b: a[0] * b[0]), lambda x: np.append(x, x[0])),
+        (DOT * (lambda a, b: jnp.tanh(a) @ jnp.tanh(b)), lambda x: np.kron(x, np.tanh(x))),
+    ],
+)
+def test_a_power_is_the_kernel_of_tensor_powers_of_the_features(kernel, features):
+    a, b = (functools.reduce(np.kron, [features(x)] * 3) for x in X[:2])
+    assert_close((kernel**3)(X[0], X[1]), a @ b)
+
+
+class Projected(sj.Kernel):
+    matrix: jax.Array
+
+    def __call__(self, a, b):
+        return (a @ self.matrix) @ (b @ self.matrix)
+
+
+class ProjectedGram(Projected):
+    def gram(self, a, b, dots):
+        return (a.to_dense() @ self.matrix) @ (b.to_dense() @ self.matrix).T
+
+
+@pytest.mark.parametrize("kind", [Projected, ProjectedGram])
+def test_a_users_kernel_and_its_gradient_multiply_at_full_precision(kind):
+    def score(matrix):
+        trainer = with_scorer(sj.kernel_scorer(kind(matrix) ** 2))
+        state, _ = trainer.update(trainer.init(X[0], capacity=4), (X[0], Y[0]))
+        return trainer.potentials(state, X[1]).sites.sum()
+
+    program = jax.jit(jax.value_and_grad(score)).lower(jnp.ones((6, 7))).as_text()
+    products = re.findall(r"stablehlo\.dot_general.*", program)
+    assert products
+    assert all("[HIGHEST, HIGHEST]" in product for product in products)
 
 
 @functools.cache
@@ -104,6 +143,8 @@ def test_a_function_that_is_made_again_is_the_same_kernel_only_if_it_encloses_th
     ("call", "message"),
     [
         (lambda: -1.0 * sj.rbf(), "zero or more"),
+        (lambda: DOT**0.5, "exponent of a kernel must be a whole number"),
+        (lambda: sj.rbf() ** -1, "exponent of a kernel must be a whole number"),
         (lambda: sj.rbf([1.0, 2.0])(X[0], X[1]), "one for each of the 6"),
         (lambda: sj.rbf().on("a")(X[0], X[1]), "with the view 'a'"),
         (lambda: with_scorer(sj.linear_scorer()).pack({"a": X, "b": X[1:]}, Y), "equally many"),

@@ -83,3 +83,18 @@ def test_many_dense_rows_get_the_kernel_sum_over_the_support():
     expected = gram @ np.asarray(scores.support.weights.current)[:count]
     assert abs(expected).max() > 0.01
     assert_close(site_potentials(scores, new.astype(np.float32)), expected)
+
+
+@pytest.mark.parametrize("degree", [2, pytest.param(3, marks=pytest.mark.slow)])
+def test_a_base_kernel_learns_what_the_dot_product_of_its_features_does(degree):
+    def features(x):
+        return jnp.concatenate([jnp.tanh(x), x[..., :2] ** 2], axis=-1)
+
+    def potentials(x, kernel):
+        trainer = sj.trainer(*sj.joint_polynomial(3, degree=degree, kernel=kernel), sj.pa1())
+        state, _ = jax.lax.scan(trainer.update, trainer.init(x[0], capacity=16), (x, y))
+        return trainer.potentials(state, x[0]).sites
+
+    x, y = label_data(12)
+    found = potentials(x, lambda a, b: features(a) @ features(b))
+    assert_close(found, potentials(features(x), None))

@@ -60,6 +60,18 @@ def trained(case, learner, devices):
     return scores(trainer, state, x), state
 
 
+def test_shaped_integers_reach_a_users_kernel_on_every_device():
+    def kernel(a, b):
+        return (a["id"] == b["id"]) + (a["signs"] == b["signs"]).mean()
+
+    x = {"id": 2**30 + np.arange(len(X)) // 2, "signs": np.int8(np.sign(X)).reshape(-1, 3, 2)}
+    trainer = sj.trainer(LABELS, sj.kernel_scorer(kernel), sj.pa2(0.3))
+    alone, shared = (sj.fit(trainer, x, Y, epochs=1, mesh=mesh(size)) for size in (1, 2))
+    assert_close(shared.scores.support.weights.current, alone.scores.support.weights.current)
+    found = sj.predict(trainer, shared, x, mesh=mesh(2))
+    assert (found == sj.predict(trainer, alone, x)).mean() > 0.999
+
+
 CASES = [(label_vectors, "svm", 3), (chains, "pa2", 4), (trees, "perceptron", 2)]
 if EVERY_PAIR:
     CASES += itertools.product([label_vectors, chains, trees], all_learners(), [2, 3, 4])
