@@ -76,7 +76,7 @@ def needs_floats(kernel: Callable[[Any, Any], Any], row: Any) -> Any:
     def traced(floats: Collection[int]) -> Jaxpr | None:
         """Returns the kernel's program with floats at these places, or None if it raises."""
         types = [jnp.result_type(float if i in floats else a.dtype) for i, a in enumerate(arrays)]
-        like = tree.unflatten(map(jax.ShapeDtypeStruct, (a.shape for a in arrays), types))
+        like = jax.tree.unflatten(tree, map(jax.ShapeDtypeStruct, (a.shape for a in arrays), types))
         try:
             return jax.make_jaxpr(lambda a, b: kernel(a, b))(like, like).jaxpr
         except Exception:  # The real call reports an error that both types have.
@@ -90,7 +90,7 @@ def needs_floats(kernel: Callable[[Any, Any], Any], row: Any) -> Any:
                 floats.add(place)
     elif integers and traced(integers) is not None:
         floats = integers
-    return tree.unflatten([place in floats for place in range(len(arrays))])
+    return jax.tree.unflatten(tree, [place in floats for place in range(len(arrays))])
 
 
 def _risk(program: Jaxpr, inputs: Collection[Var]) -> _Risk:
