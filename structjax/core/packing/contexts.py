@@ -5,7 +5,7 @@ One that counts each example's sites is padded as the sites are, and any other t
 """
 
 import dataclasses
-from collections.abc import Mapping, Sequence, Sized
+from collections.abc import Callable, Mapping, Sequence, Sized
 from typing import Any
 
 import jax
@@ -26,6 +26,14 @@ def as_arrays(context: Any) -> Any:
 def structure_at(structure: Any, context: Any) -> Any:
     """Returns the structure of one example's outputs, given its context or None."""
     return structure if context is None else structure.at(as_arrays(context))
+
+
+def whole_numbers(name: str, value: Any) -> Any:
+    """Returns nested lists, tuples or arrays as one array of integers: NumPy's, unless traced."""
+    array: Any = _checked_array(value, name) if checks.is_concrete(value) else jnp.asarray(value)
+    if array.size and array.dtype.kind not in "iu":
+        raise ValueError(f"{name} must be whole numbers, got {array.dtype}")
+    return array
 
 
 @pytree
@@ -81,6 +89,17 @@ class HostContexts:
         """Returns the contexts of some examples."""
         leaves = [[arrays[example] for example in examples] for arrays in self.leaves]
         return HostContexts(self.tree, leaves, self.lengths[examples])
+
+    def map(self, function: Callable[[Any, int], Any]) -> list[Any]:
+        """Returns `function(context, sites)` of each example. An error names the example."""
+        results = []
+        for example, sites in enumerate(self.lengths.tolist()):
+            context = jax.tree.unflatten(self.tree, [arrays[example] for arrays in self.leaves])
+            try:
+                results.append(function(context, sites))
+            except ValueError as error:
+                raise ValueError(f"context[{example}], with {sites} rows of x: {error}") from None
+        return results
 
     def padded_sizes(self, usual: np.ndarray) -> np.ndarray:
         """Returns how many sites to pad each example to, given the `usual` choice.
