@@ -17,7 +17,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*may miss the best output")
 STRUCTURES = {"graph": sj.graph(2), "alignment": sj.alignment(), "matching": sj.matching()}
 LEARNERS = {
     "pa": sj.pa1(),
-    "svm": sj.svm_l1(10.0),
+    "svm": sj.svm_l2(1.0),
     "lbfgs": sj.crf(C=10.0),
     "adam": sj.subgradient(optax.adam(0.1)),
 }

@@ -174,7 +174,7 @@ class Pairing(SiteLabels):
         return self.layout.output(y, self._sizes(potentials.length).prod())
 
     def _allowed(self, potentials: Parts, allows: Any) -> tuple[Array, Bool[Array, " rows"]]:
-        """Returns the scores, with minus infinity where forbidden, and which rows may stay alone."""
+        """Returns the scores, at minus infinity if forbidden, and which rows may stay alone."""
         scores = jnp.asarray(potentials.sites)[:, 0]
         scores = scores.astype(jnp.promote_types(scores.dtype, jnp.float32))
         (rows, columns), size = self._places(len(scores)), self._bounds(len(scores))[0]
