@@ -1,5 +1,5 @@
 from .app.estimators.loading import load as load
-from .app.estimators.loading import load_old_pickle as load_old_pickle
+from .app.estimators.old_pickles import load_old_pickle as load_old_pickle
 from .app.estimators.reading import read as read
 from .app.tasks.conversation.estimator import ConversationTagger as ConversationTagger
 from .app.tasks.dependency.estimator import DependencyParser as DependencyParser

@@ -10,6 +10,7 @@ class Entry(NamedTuple):
     Attributes:
       task: Its subclass of `Task`.
       estimator: Its subclass of `Estimator`.
+      predictor: The half of that which answers, if it can be imported without scikit-learn.
       file_form: Its subclass of `FileForm`, if its outputs are spelled otherwise in files.
       check: A function that raises if a file's `Examples` cannot be learned under the `Options`.
       readers: Its own subclasses of `Reader`, which are offered a file before the built-in ones.
@@ -25,6 +26,7 @@ class Entry(NamedTuple):
     readers: tuple[str, ...] = ()
     reads: str | None = None
     options: tuple[str, ...] = ()
+    predictor: str | None = None
 
 
 _OF_TOKENS = ("dropout", "window", "gazetteer", "templates", "word_features")
@@ -33,6 +35,7 @@ TASKS = {
     "labels": Entry(
         task="structjax.app.tasks.labels.task:LabelTask",
         estimator="structjax.app.tasks.labels.estimator:LabelVectorClassifier",
+        predictor="structjax.app.tasks.labels.predictor:LabelPredictor",
         file_form="structjax.app.tasks.labels.file_form:LabelFiles",
         check="structjax.app.tasks.labels.checks:check_examples",
         options=("nonempty", "hierarchy", "find_rules"),
@@ -40,6 +43,7 @@ TASKS = {
     "sequence": Entry(
         task="structjax.app.tasks.sequence.task:SequenceTask",
         estimator="structjax.app.tasks.sequence.estimator:SequenceTagger",
+        predictor="structjax.app.tasks.sequence.predictor:TagPredictor",
         file_form="structjax.app.tasks.sequence.file_form:SequenceFiles",
         check="structjax.app.tasks.sequence.checks:check_examples",
         options=("order", "scheme", "tag_names", "unknown", *_OF_TOKENS),

@@ -1,6 +1,5 @@
 """Checks users' arguments on the host, since JAX would clamp or spread bad values silently."""
 
-import numbers
 from collections.abc import Collection
 from typing import Any
 
@@ -8,6 +7,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
+
+from structjax.core.matrices import whole as whole
 
 
 def is_concrete(value: Any) -> bool:
@@ -38,13 +39,6 @@ def positive(name: str, value: Any, *, or_zero: bool = False, max_ndim: int = 0)
             bound = "zero or more" if or_zero else "more than zero"
             raise ValueError(f"{name} must be finite and {bound}, got {value}")
     return array
-
-
-def whole(name: str, value: Any, *, least: int = 1) -> int:
-    """Returns `value` as an int, or raises unless it is a whole number of at least `least`."""
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
-        raise ValueError(f"{name} must be a whole number of at least {least}, got {value!r}")
-    return int(value)
 
 
 def one_of(name: str, value: str, choices: Collection[str]) -> str:

@@ -1,10 +1,11 @@
 """Describes gold outputs that are only partly known, and constraints on a search."""
 
-from typing import Any, NamedTuple
+from __future__ import annotations
 
-from jaxtyping import Array, ArrayLike, Scalar
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from structjax.core.parts import Parts
+if TYPE_CHECKING:
+    from jaxtyping import Array, ArrayLike, Scalar
 
 
 class Allowed(NamedTuple):
@@ -38,6 +39,8 @@ class Allowed(NamedTuple):
 
 def is_satisfiable(structure: Any, mask: Array, length: ArrayLike) -> Scalar:
     """Returns whether some output has only parts that `mask` allows."""
+    from structjax.core.parts import Parts  # `Allowed` must be there without JAX.
+
     layout, given = structure.layout, structure.given(mask)
     y = given.best(Parts.zeros(layout, len(layout.by_site(mask)), length))
     return given.is_valid(y) & (layout.length(y) == length)

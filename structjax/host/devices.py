@@ -9,6 +9,7 @@ import numpy as np
 from jax.sharding import AxisType, Mesh
 
 from structjax.core import checks
+from structjax.host import forking
 
 AXIS = "devices"
 
@@ -51,6 +52,7 @@ def home(mesh: Mesh | None) -> Iterator[None]:
     Data that have to be sharded may not fit on any one accelerator. For the same reason, this
     suspends a caller's `jax.set_mesh`, under which they would be copied to every device.
     """
+    forking.check_jax_is_usable()
     with contextlib.ExitStack() as stack:
         if mesh is not None:
             flat(mesh)  # Raises a TypeError if this is not a mesh.

@@ -18,8 +18,9 @@ from jaxtyping import Array, Scalar
 from structjax.core import shapes
 from structjax.core._xla import loops, xla
 from structjax.core._xla.promotion import lenient
+from structjax.core.matrices import checked_lengths, checked_scores
 from structjax.core.packing.contexts import HostContexts, structure_at
-from structjax.core.packing.validation import checked_lengths, checked_masks
+from structjax.core.packing.validation import checked_masks
 from structjax.core.parts import Parts
 from structjax.core.protocols.scorer import Scorer
 from structjax.core.protocols.structure import Ranked, Structure
@@ -28,7 +29,7 @@ from structjax.core.rows.pairs import Pairs
 from structjax.core.rows.protocol import Rows
 from structjax.core.training.state import State, check_complete
 from structjax.core.training.trainer import Trainer
-from structjax.host import devices
+from structjax.host import devices, forking
 from structjax.host.compiling import host_jit
 from structjax.host.sharding import stacks
 
@@ -68,6 +69,7 @@ def predict(
         >>> predict(trainer, sj.fit(trainer, x, y), [[0.1], [1.9]]).tolist()
         [[0, 1], [1, 0]]
     """
+    forking.check_jax_is_usable()
     check_complete(state)
     trainer.check_state(state)
     matrix = checked_matrix(x, as_given=trainer.scorer.reads_inputs)
@@ -103,12 +105,7 @@ def site_potentials(
         cuts = (x[first : first + rows] for first in range(0, max(size, 1), rows))
         pieces = ((matrix_rows(cut, rows=rows, row_size=row_size), cut.shape[0]) for cut in cuts)
         potentials = np.concatenate([*_each_piece(_potentials, scores, pieces, mesh)])[:size]
-    if not np.isfinite(potentials).all():
-        bad = np.flatnonzero(~np.isfinite(potentials).all(axis=1))[0]
-        raise FloatingPointError(
-            f"the scores of x[{bad}] overflowed: normalize or scale it as the training inputs were"
-        )
-    return potentials
+    return checked_scores(potentials)
 
 
 @dataclasses.dataclass(frozen=True)

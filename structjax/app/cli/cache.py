@@ -12,17 +12,15 @@ _UNREADABLE = re.compile(r"Error reading persistent compilation cache entry for 
 
 
 def start() -> None:
-    """Imports JAX, and gives it a folder for compiled code unless the user has named one."""
-    import jax
-
-    jax.config.update("jax_traceback_in_locations_limit", 0)  # They slow compiling and loading.
+    """Gives JAX, if it is imported later, a folder for compiled code unless the user named one."""
+    os.environ["JAX_TRACEBACK_IN_LOCATIONS_LIMIT"] = "0"  # They slow compiling and loading.
+    os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
         with contextlib.suppress(OSError):
             folder = platformdirs.user_cache_path("structjax") / "compiled"
             folder.mkdir(parents=True, exist_ok=True)
             if os.access(folder, os.W_OK):
-                jax.config.update("jax_compilation_cache_dir", str(folder))
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+                os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
 
 
 def healed(warning: str) -> bool:

@@ -5,7 +5,7 @@ import json
 from typing import Any
 
 from structjax.app import registry
-from structjax.app.cli import cache, output, overwriting, shared
+from structjax.app.cli import output, overwriting, shared
 from structjax.app.cli.terminal import print_table, say
 from structjax.app.data.examples import Examples
 from structjax.app.io import files, predictions
@@ -23,7 +23,6 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.report:
         report.check_replaceable(arguments.report)
         output.check_name(arguments.report, "html")
-    cache.start()
     if arguments.model:
         judged, *others = (_of_model(path, arguments) for path in paths)
     else:

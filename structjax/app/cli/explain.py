@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from structjax.app.cli import cache, shared
+from structjax.app.cli import shared
 from structjax.app.cli.terminal import print_table, printable, say
 from structjax.app.data.examples import Expected
 from structjax.app.io import files
@@ -16,7 +16,6 @@ from structjax.app.protocols.labelled import take
 
 def run(arguments: argparse.Namespace) -> None:
     """Prints each decision about one example, with what speaks for it and against it."""
-    cache.start()
     model = shared.opened_model(arguments.model, arguments)
     expected, training = model.expected, None
     inputs = _example(arguments, expected)

@@ -3,7 +3,6 @@
 import argparse
 import json
 
-from structjax.app.cli import cache
 from structjax.app.cli.terminal import print_table, printable
 from structjax.app.model import inspection, model_file
 
@@ -18,7 +17,6 @@ _TITLES = {
 
 def run(arguments: argparse.Namespace) -> None:
     """Prints a model's labels, settings and strongest weights."""
-    cache.start()
     summary = inspection.summary(model_file.load(arguments.model))
     if arguments.json:
         print(json.dumps(summary, ensure_ascii=False))

@@ -45,6 +45,7 @@ def main() -> None:
 
 def _run_to_exit(arguments: argparse.Namespace) -> int:
     """Runs the command, and skips Python's slow clean-up where nothing depends on it."""
+    cache.start()
     try:
         status = run(arguments)
     except Exception:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from structjax.app.cli import cache, output, overwriting, shared
+from structjax.app.cli import output, overwriting, shared
 from structjax.app.cli.terminal import say
 from structjax.app.data import copies
 from structjax.app.data.examples import Predictions
@@ -30,7 +30,6 @@ def run(arguments: argparse.Namespace) -> None:
     overwriting.check(arguments)
     if arguments.output not in (None, "-"):
         output.check_replaceable(arguments.output)
-    cache.start()
     model = shared.opened_model(arguments.model, arguments)
     expected, file_form = model.expected, model.file_form
     options = shared.overridden(model.options, arguments)

@@ -5,7 +5,7 @@ import dataclasses
 import sys
 
 from structjax.app import registry
-from structjax.app.cli import cache, overwriting, processes, shared
+from structjax.app.cli import overwriting, processes, shared
 from structjax.app.cli.terminal import say
 from structjax.app.io import files
 from structjax.app.options import Options
@@ -26,9 +26,8 @@ def run(arguments: argparse.Namespace) -> None:
         with shared.naming(arguments.data):
             registry.check_examples(examples, options)
 
-    cache.start()  # Only now, so that a bad file or flag is refused at once.
     processes.join(arguments)
-    import jax
+    import jax  # Only now, so that a bad file or flag is refused at once.
 
     from structjax.app.model import model_file, preparing, tuning
     from structjax.app.model.model import Model

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from structjax.core.packing.validation import checked_weights
+from structjax.core.matrices import checked_weights
 
 
 def scoring_weights(sample_weight: Any, size: int, repeats: Any = 1) -> np.ndarray:

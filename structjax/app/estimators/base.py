@@ -1,11 +1,11 @@
-"""Gives all estimators their options, their training, and the answers that need no conversion."""
+"""Gives all estimators their options, their training, and the ways to judge a model."""
 
 import dataclasses
 import logging
 import numbers
 import pkgutil
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -14,19 +14,19 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, check_random_state
 
 from structjax.app.data.examples import Examples
+from structjax.app.estimators.predictor import Predictor, keywords, listed
 from structjax.app.model import explanation, judging, model_file, preparing, tuning, uncertainty
 from structjax.app.model import report as page
 from structjax.app.model.model import Model
 from structjax.app.model.training import Reporter, Training
-from structjax.app.options import Options, checked_bias, checked_count, checked_size
+from structjax.app.options import Options, checked_bias, checked_size
 from structjax.app.protocols.labelled import Labelled, take
-from structjax.app.protocols.scored import Scored
 from structjax.host import archive
 
 _LOG = logging.getLogger("structjax")
 
 
-class Estimator(BaseEstimator):
+class Estimator(Predictor, BaseEstimator):
     """The options are those of `structjax train`, with `random_state` for its `seed`.
 
     What the data chose is in `options_` after `fit`, and is logged to "structjax" at level INFO.
@@ -34,9 +34,6 @@ class Estimator(BaseEstimator):
     """
 
     _task: ClassVar[str]
-    devices: int
-    init: Any
-    model_: Model
 
     def __init__(
         self,
@@ -141,24 +138,6 @@ class Estimator(BaseEstimator):
             options = preparing.inherited(self._options(), self.model_.options)
             self.model_ = preparing.further(self.model_, data, options, self._reporter()).run()
         return self
-
-    def predict(self, X: Any) -> Any:
-        """Returns the best output of each input.
-
-        Args:
-          X: Inputs of the kind that `fit` took.
-        """
-        return self._outputs(self._scored(X).best())
-
-    def predict_nbest(self, X: Any, k: int) -> list[list[tuple[Any, float]]]:
-        """Returns, for each input, pairs of an output and its score, best first.
-
-        Args:
-          X: The inputs.
-          k: The most pairs that an input gets.
-        """
-        found = self._scored(X).nbest(checked_count("k", k))
-        return [[(self._outputs([y])[0], score) for y, score in pairs] for pairs in found]
 
     def compatibility(self, X: Any, y: Any) -> np.ndarray:
         """Returns the score `F(x, y)` of each input with its given output, of shape `[examples]`.
@@ -298,7 +277,7 @@ class Estimator(BaseEstimator):
         data = data._replace(weights=weights)
         return preparing.begin(self._task, data, options, self._reporter(), {}, label_set)
 
-    # A task's estimator overrides the next five, to convert between users' forms and the task's.
+    # A task's estimator overrides the next three, to convert users' forms to the task's.
 
     @staticmethod
     def _of_file(examples: Examples) -> tuple[Any, Any]:
@@ -313,30 +292,7 @@ class Estimator(BaseEstimator):
         """Returns `X` and `y` in the task's forms. `model` is None before the first training."""
         if X is None or y is None:
             raise ValueError(f"{type(self).__name__} needs both inputs and outputs, got None")
-        return Labelled(self._inputs(X), _listed(y))
-
-    def _inputs(self, X: Any) -> Any:
-        """Returns `X` in the task's form."""
-        return _listed(X)
-
-    def _outputs(self, outputs: Any) -> Any:
-        """Returns the task's predictions in the form of `y`."""
-        return list(outputs)
-
-    def _scored(self, X: Any) -> Scored:
-        if not hasattr(self, "model_"):  # The check takes a thirtieth of a sentence's time.
-            check_is_fitted(self)
-        return self._score(self._inputs(X))
-
-    def _score(self, inputs: Any) -> Scored:
-        bias = self._setting("recall_bias")
-        return self.model_.score(inputs, devices=self.devices, recall_bias=bias)
-
-    def _setting(self, name: str) -> Any:
-        """Returns an option as it is now. With `init`, one left at its default is the model's."""
-        value, goes_on = getattr(self, name), self.init is not None and hasattr(self, "model_")
-        is_held = goes_on and np.array_equal(value, getattr(Options, name))
-        return getattr(self.model_.options, name) if is_held else value
+        return Labelled(self._inputs(X), listed(y))
 
     def _judged(self, X: Any, y: Any, for_report: bool) -> judging.Judged:
         """Sets its predictions for `X` against `y`."""
@@ -369,18 +325,3 @@ class _Public(str):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return pkgutil.resolve_name, (f"structjax:{self}",)
-
-
-def keywords(options: Options) -> dict[str, Any]:
-    """Returns options as an estimator takes them."""
-    fields = {field.name: getattr(options, field.name) for field in dataclasses.fields(options)}
-    return {"random_state": fields.pop("seed"), **fields}
-
-
-def _listed(items: Any) -> Any:
-    """Reads generators and pandas' series once. Whatever else is wrong, the task names."""
-    if not isinstance(items, Iterable):
-        raise TypeError(
-            f"inputs and outputs must be lists with an item for each example, got {items!r}"
-        )
-    return items if isinstance(items, str) or getattr(items, "ndim", 1) == 2 else list(items)

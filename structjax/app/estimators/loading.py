@@ -1,22 +1,15 @@
-"""Opens a model file, or an old pickle, as an estimator."""
+"""Opens a model file as an estimator."""
 
-import difflib
-import pathlib
-import re
+import functools
+import pkgutil
+import sys
 from collections.abc import Callable
 from typing import Any
-from unittest import mock
 
-import joblib
-from joblib.numpy_pickle import NumpyUnpickler
-
-import structjax
 from structjax.app import registry
-from structjax.app.estimators.base import keywords
+from structjax.app.estimators.predictor import keywords
 from structjax.app.model import model_file
 from structjax.host import archive
-
-_RENAMED = {**model_file.RENAMED, "Own": "OptimizerState"}
 
 
 def load(
@@ -43,47 +36,48 @@ def load(
         ['b']
     """
     model = model_file.load(path, kernel, embeddings, word_features)
-    estimator = registry.estimator_class(model.task.name)(**keywords(model.options))
+    entry = registry.TASKS[model.task.name]
+    if entry.predictor is None or entry.estimator.partition(":")[0] in sys.modules:
+        estimator = registry.estimator_class(model.task.name)(**keywords(model.options))
+    else:
+        estimator = _unfinished_class(entry)()
+        vars(estimator).update(keywords(model.options), verbose=False)
     estimator.model_ = model
     return estimator
 
 
-def load_old_pickle(path: archive.Path) -> Any:
-    """Opens what `pickle` or `joblib` wrote under an earlier structjax, such as a `State`.
+class _Unfinished:
+    """Turns a predictor into its whole estimator as soon as more than answers is asked of it.
 
-    Such a file may name modules that have moved, so each of our classes is found by its own name.
-    Like any pickle, the file runs code, so it must be one that you trust. Pickle the result again,
-    or `save` it.
-
-    Args:
-        path: The file.
-
-    Examples:
-        >>> import tempfile
-        >>> from structjax import SequenceTagger
-        >>> with tempfile.NamedTemporaryFile() as file:
-        ...     _ = joblib.dump(SequenceTagger(epochs=3), file.name)
-        ...     load_old_pickle(file.name)
-        SequenceTagger(epochs=3)
+    The estimator's class derives from scikit-learn's, and importing that takes several times as
+    long as loading a model and answering.
     """
 
-    def find_class(unpickler: Any, module: str, name: str) -> Any:
-        if module.startswith("structjax."):
-            module, name = _moved(module, _RENAMED.get(name, name))
-        return usual(unpickler, module, name)
+    _estimator: str  # As in `registry.Entry`.
 
-    usual = NumpyUnpickler.find_class  # joblib takes no unpickler of ours.
-    with mock.patch.object(NumpyUnpickler, "find_class", find_class):
-        return joblib.load(path)
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._finished(), name)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:  # `isinstance` asks for this.
+        return type(self._finished())
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return self._finished().__reduce_ex__(protocol)
+
+    def __repr__(self) -> str:
+        return repr(self._finished())
+
+    def __dir__(self) -> list[str]:
+        return dir(self._finished())
+
+    def _finished(self) -> Any:
+        vars(object)["__class__"].__set__(self, pkgutil.resolve_name(self._estimator))
+        return self
 
 
-def _moved(module: str, name: str) -> tuple[str, str]:
-    """Returns the module that defines a name today. Of several, it is the most like the old one."""
-    package = pathlib.Path(structjax.__file__).parent
-    definition = re.compile(rf"^(class|def) {re.escape(name.partition('.')[0])}\b", re.MULTILINE)
-    modules = [
-        ".".join(file.relative_to(package.parent).with_suffix("").parts)
-        for file in package.rglob("*.py")
-        if definition.search(file.read_text("utf-8"))
-    ]
-    return next(iter(difflib.get_close_matches(module, modules, 1, cutoff=0)), module), name
+@functools.cache
+def _unfinished_class(entry: registry.Entry) -> type:
+    """Returns a class with the estimator's name, and so far only its predictor's methods."""
+    bases = _Unfinished, pkgutil.resolve_name(str(entry.predictor))
+    return type(entry.estimator.partition(":")[2], bases, {"_estimator": entry.estimator})

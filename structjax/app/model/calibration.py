@@ -17,8 +17,8 @@ import numpy as np
 import scipy
 
 from structjax.app.model import temperatures
-from structjax.app.model.learned import Learned
 from structjax.app.model.model import Model
+from structjax.app.model.states import learned_in
 from structjax.app.model.temperatures import HeldOut
 from structjax.app.options import ONLINE_LEARNERS
 from structjax.app.protocols.labelled import take
@@ -160,7 +160,7 @@ class Calibration:
         lengths = np.diff(self.training.packed.starts).astype(int)
         x = self.training.packed.inputs.to_host(shapes.sites_of(places, lengths))
         model = dataclasses.replace(
-            self.training.model, learned=Learned.of(self.training.trainer, state)
+            self.training.model, learned=learned_in(self.training.trainer, state)
         )
         truth = model.task.truth(take(self.training.data.outputs, examples), lengths[places])
         context = None if self.training.context is None else take(self.training.context, examples)

@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-import os
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from structjax.app import registry
 from structjax.app.model import kernel_trial
 from structjax.app.model.embedded import Embedded
 from structjax.app.model.recipe import OF_KERNEL, Recipe
+from structjax.app.model.resuming import resumes_format_1, resumes_format_2
 from structjax.app.options import ONLINE_LEARNERS, SVMS, Options, ignored
 from structjax.app.protocols.featurizer import Sites
 from structjax.app.protocols.labelled import take
@@ -25,7 +25,6 @@ from structjax.core import shapes
 from structjax.core.learners.working_set import WorkingSet
 from structjax.core.rows.inputs import HostMatrix
 from structjax.core.rows.pairs import Pairs
-from structjax.host import checkpoint
 
 _DENSE_SHARE, _FEW_COLUMNS, _MOST_DENSE_CELLS = 0.1, 300, 2**28
 _SAMPLE = 20_000  # Rows from which scales are estimated.
@@ -39,8 +38,6 @@ _MANY_SITES, _LANDMARKS = 100_000, 2048
 _MANY_WIDE_SITES, _WIDE_LANDMARKS = 10_000, 1024  # For embeddings, and for the CRF's dense steps.
 _FEWEST_LANDMARKS, _MOST_FEATURE_CELLS, _BUDGET = 512, 2**29, 2000
 _EMBEDDINGS_WEIGHT = 4.0  # Their diagonal, as a multiple of the other features'.
-# The keys by which a checkpoint's description says that it is newer than format 1, and than 2.
-CLIPPING_MARK, TEXT_MARK = "fences", "word counts"
 _MISS_EXPONENT = 0.2  # Of the odds against a label. A higher one costs micro F1 on short texts.
 _BIAS, _BANDWIDTH = 0.5, 1.2  # As shares of a row's length, and of the rows' spread.
 
@@ -75,22 +72,6 @@ def adapted(task: Task, sites: Sites, old: Recipe) -> tuple[Recipe, Change | Non
         measured, length = _measured(task, sites.x), diagonal / (2 * old.window + 1)
         extended, change = rescaling.adapted(extended, sites.x, measured, length)
     return dataclasses.replace(old, scaling=extended), change
-
-
-def resumes_format_1(options: Options) -> bool:
-    """Returns whether the checkpoint is from before clipping and the trial of kernels."""
-    return _resumes_without(CLIPPING_MARK, options)
-
-
-def resumes_format_2(options: Options) -> bool:
-    """Returns whether the checkpoint is from before word counts, miss weights and found rules."""
-    return _resumes_without(TEXT_MARK, options)
-
-
-def _resumes_without(mark: str, options: Options) -> bool:
-    if options.checkpoint is None or not os.path.exists(options.checkpoint):
-        return False
-    return mark not in checkpoint.saved_job(options.checkpoint)
 
 
 def _with_embeddings(

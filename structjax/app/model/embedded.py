@@ -3,7 +3,6 @@
 import dataclasses
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
 
 from structjax.app.data.examples import Notice
@@ -68,9 +67,9 @@ class Embedded:
         """Returns the number of columns in `matrix`."""
         return self._rows(task, np.zeros((0, len(self.means))), np.zeros(0, int)).shape[1]
 
-    def matrix(self, task: Task, sites: Sites) -> Any:
+    def matrix(self, task: Task, sites: Sites, dtype: np.dtype) -> Any:
         """Returns the rows that the scorer sees."""
-        vectors, dtype = sites.vectors, jnp.result_type(float)
+        vectors = sites.vectors
         if not len(vectors):
             vectors = np.zeros((0, len(self.means)))
         if vectors.shape[1] != len(self.means):

@@ -1,13 +1,18 @@
-"""Holds a trained model, which takes users' inputs and answers in users' terms."""
+"""Holds a trained model, which takes users' inputs and answers in users' terms.
+
+A linear model whose task has a `Search` answers in NumPy, so nothing that this module imports may
+import JAX.
+"""
+
+from __future__ import annotations
 
 import dataclasses
 import functools
 import warnings
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from jax.sharding import Mesh
 
 from structjax.app import registry
 from structjax.app.data.examples import Expected, Notice
@@ -19,16 +24,18 @@ from structjax.app.protocols.costs import in_order
 from structjax.app.protocols.featurizer import Multiplier, Sites
 from structjax.app.protocols.file_form import FileForm
 from structjax.app.protocols.scored import Scored
+from structjax.app.protocols.search import NumPyPotentials, Search
 from structjax.app.protocols.task import Task
 from structjax.app.text.text_features import TextFeatures
 from structjax.core import shapes
-from structjax.core.packing.contexts import HostContexts
-from structjax.core.protocols.scorer import Scorer
-from structjax.core.rows.inputs import HostMatrix
-from structjax.core.training.trainer import Trainer
-from structjax.host.devices import of_size
-from structjax.host.fast_prediction import compress
-from structjax.host.predict import Potentials, site_potentials
+from structjax.core.matrices import HostMatrix, checked_scores, is_matrix
+from structjax.host import forking
+
+if TYPE_CHECKING:
+    from jax.sharding import Mesh
+
+    from structjax.app.model.in_jax import JaxModel
+    from structjax.core.training.trainer import Trainer
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,10 +66,17 @@ class Model:
     biases: np.ndarray | None = None
     trials: tuple[Mapping[str, Any], ...] = ()
 
-    @functools.cached_property
+    @property
     def trainer(self) -> Trainer:
         """Its structure, scorer and learner."""
-        return self.recipe.trainer(self.task)
+        return self._in_jax.trainer
+
+    @property
+    def sizes(self) -> tuple[int, int]:
+        """How many potentials a site has, and how many are shared."""
+        if (search := self._search) is not None:
+            return search.width, search.shared_size
+        return self._jax_model.layout.width, self._jax_model.layout.shared
 
     @property
     def file_form(self) -> FileForm:
@@ -96,12 +110,11 @@ class Model:
         names = ["bias" if source is None else next(task_names) for source in sources]
         return list(map("{} at {:+d}".format, names, blocks - window)) if window else names
 
-    def compressed(self, rows: int) -> "Model":
+    def compressed(self, rows: int) -> Model:
         """Returns nearly the same kernel model on at most `rows` support rows."""
-        state = compress(self.trainer, self.learned.state(self.trainer), rows)
-        return dataclasses.replace(self, learned=Learned.of(self.trainer, state, self.learned.seen))
+        return dataclasses.replace(self, learned=self._in_jax.compressed(rows))
 
-    def with_embeddings(self, source: Any) -> "Model":
+    def with_embeddings(self, source: Any) -> Model:
         """Returns the model that finds its encoder at `source`, or raises if that is another."""
         if (embedded := self.recipe.embedded) is None:
             raise ValueError("the model was trained without embeddings, so it takes none")
@@ -114,7 +127,7 @@ class Model:
         options = dataclasses.replace(self.options, embeddings=source)
         return dataclasses.replace(self, recipe=recipe, options=options)
 
-    def with_word_features(self, given: Any) -> "Model":
+    def with_word_features(self, given: Any) -> Model:
         """Returns the model with its functions of words, which its file could not hold."""
         stored, given = self.options.word_features or {}, given or {}
         needed = sorted(name for name, value in stored.items() if not isinstance(value, str))
@@ -157,13 +170,15 @@ class Model:
         """Returns the potentials of inputs, from which all answers follow."""
         recall_bias = self.options.recall_bias if recall_bias is None else recall_bias
         bias = self.bias(recall_bias, self.biases)
-        mesh = of_size(self.options.devices if devices is None else devices, local=True)
+        devices = self.options.devices if devices is None else devices
+        mesh = None if devices == 1 else self._in_jax.mesh(devices)
         if sites is None and self._multiplier is not None:
             (rows, lengths), context = self._multiplier(inputs), None
             rows *= self.recipe.scaling.factor
         else:
             sites = sites or self.sites(inputs)
-            rows = self.potentials(self.recipe.matrix(self.task, sites), mesh)
+            dtype = self.learned.weights.dtype if self._is_linear else None
+            rows = self.potentials(self.recipe.matrix(self.task, sites, dtype), mesh)
             lengths, context = sites.lengths, sites.context
         scored = self.scored(rows, lengths, inputs, notice, mesh, context)
         return scored if bias is None else dataclasses.replace(scored, bias=bias)
@@ -182,11 +197,14 @@ class Model:
         if isinstance(given, dict):
             given = in_order("recall_bias", given, map(columns.aliases, columns.names), 0)
         odds = columns.recall * np.asarray(given) + (0 if tuned is None else tuned)
-        return shapes.padded(odds * self.temperature, self.trainer.structure.layout.width)
+        return shapes.padded(odds * self.temperature, self.sizes[0])
 
     def potentials(self, x: HostMatrix, mesh: Mesh | None = None) -> np.ndarray:
         """Returns the potentials of rows that are already scaled."""
-        return site_potentials(self._scorer, x, self.row_size, mesh)
+        if not (self._is_linear and is_matrix(x)):
+            return self._in_jax.site_potentials(x, mesh)
+        with np.errstate(over="ignore", invalid="ignore"):
+            return checked_scores(x @ self.learned.weights)
 
     def scored(
         self,
@@ -198,17 +216,36 @@ class Model:
         context: Any = None,
     ) -> Scored:
         """Returns what `score` does, given the potentials of the sites."""
-        structure, contexts = self.trainer.structure, HostContexts.of(context, lengths)
-        potentials = Potentials(structure, rows, self.learned.shared, lengths, mesh, None, contexts)
-        potentials = self.task.searchable(potentials)
+        potentials: Any
+        if self._search is None or mesh is not None:
+            potentials = self._in_jax.potentials(rows, lengths, mesh, context)
+        else:
+            potentials = NumPyPotentials(self._search, self._for_jax, rows, lengths)
         return Scored(self.task, potentials, self.temperature, inputs, notice)
 
+    def _for_jax(self, sites: np.ndarray, lengths: np.ndarray) -> Any:
+        return self._in_jax.potentials(sites, lengths)
+
+    @property
+    def _is_linear(self) -> bool:
+        return self.learned.support is None and self.learned.embedded is None
+
     @functools.cached_property
-    def _scorer(self) -> Scorer:
-        return self.learned.scorer(self.trainer)
+    def _search(self) -> Search | None:
+        return self.task.search(self.recipe.options, self.learned.shared)
+
+    @property
+    def _in_jax(self) -> JaxModel:
+        forking.check_jax_is_usable()
+        return self._jax_model
+
+    @functools.cached_property
+    def _jax_model(self) -> JaxModel:
+        from structjax.app.model.in_jax import JaxModel
+
+        return JaxModel(self.task, self.recipe, self.learned, self.row_size)
 
     @functools.cached_property
     def _multiplier(self) -> Multiplier | None:
         """A linear model's shortcut from inputs to potentials, if its featurizer has one."""
-        is_linear = self.learned.support is None and self.learned.embedded is None
-        return self.task.featurizer.multiplier(self.learned.weights) if is_linear else None
+        return self.task.featurizer.multiplier(self.learned.weights) if self._is_linear else None

@@ -140,14 +140,14 @@ def _classes(task_name: str) -> Mapping[str, type]:
 
 def _check_whole(model: Model) -> None:
     """Raises unless the weights are finite, and have the shapes that the rest implies."""
-    layout, embedded = model.trainer.structure.layout, model.recipe.embedded
+    (columns, shared), embedded = model.sizes, model.recipe.embedded
     views: list[Any] = [(model.learned, model.recipe.width)]
     if embedded is not None:
         views.append((model.learned.embedded, embedded.width(model.task)))
     for learned, width in views:
         rows = width if learned.support is None else learned.support.shape[0]
         actual = learned.weights.shape, learned.shared.shape, learned.width
-        if actual != ((rows, layout.width), (layout.shared,), width):
+        if actual != ((rows, columns), (shared,), width):
             raise ValueError("its arrays do not fit its header")
         if not (np.isfinite(learned.weights).all() and np.isfinite(learned.shared).all()):
             raise ValueError("its weights are not finite")

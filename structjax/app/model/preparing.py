@@ -8,7 +8,7 @@ import numpy as np
 
 from structjax.app import registry
 from structjax.app.data.examples import Notice
-from structjax.app.model import defaults, model_file
+from structjax.app.model import defaults, model_file, resuming
 from structjax.app.model.embedded import for_texts, report_coverage, with_vectors
 from structjax.app.model.learned import Learned
 from structjax.app.model.model import Model
@@ -20,8 +20,8 @@ from structjax.app.protocols.task import Task
 from structjax.app.tables import rescaling
 from structjax.app.text import user_features
 from structjax.app.text.embeddings.encoder import Encoder
-from structjax.core.packing.validation import checked_weights
-from structjax.host import archive, devices
+from structjax.core.matrices import checked_weights
+from structjax.host import archive, devices, forking
 
 _STEERING = "learner C cost cost_scale miss_weight rival margin shuffle seed devices"
 _DESCRIBED = "normalize learner C epochs window budget landmarks embedding_layer"
@@ -54,6 +54,7 @@ def begin(
     """
     if options.checkpoint is not None:
         archive.check_writable(options.checkpoint)
+    forking.check_jax_is_usable()
     devices.of_size(options.devices)  # Refuses too many before any work is done.
     kind = registry.task_class(name)
     data = _usable(data, kind, reporter.notice)
@@ -63,7 +64,7 @@ def begin(
     if chosen.embeddings is not None:
         encoder = Encoder.of(chosen.embeddings, chosen.embedding_layer)
         encoder = encoder.marked(words := task.featurizer.words(data.inputs))
-        is_open = chosen.embedding_layer is None and not defaults.resumes_format_2(options)
+        is_open = chosen.embedding_layer is None and not resuming.resumes_format_2(options)
         if task.featurizer.pools_words and is_open:
             encoder = for_texts(encoder, reporter.notice)
         report_coverage(encoder, words, reporter.say, reporter.notice)

@@ -9,10 +9,11 @@ import jax
 import numpy as np
 
 from structjax.app.data.examples import Notice
-from structjax.app.model import defaults
+from structjax.app.model import resuming
 from structjax.app.model.calibration import MOST_FOR_FOLDS, Calibration
-from structjax.app.model.learned import Learned
 from structjax.app.model.model import Model
+from structjax.app.model.states import learned_in, state_of
+from structjax.app.model.trainers import trainer_of
 from structjax.app.protocols.featurizer import Sites
 from structjax.app.protocols.labelled import Labelled
 from structjax.app.protocols.scored import Scored
@@ -88,7 +89,8 @@ class Training:
     ) -> "Training":
         """Packs the examples."""
         task, recipe, options = model.task, model.recipe, model.recipe.options
-        trainer, mesh = recipe.trainer(task, sites.x.shape[0]), devices.of_size(options.devices)
+        trainer = trainer_of(recipe, task, sites.x.shape[0])
+        mesh = devices.of_size(options.devices)
         x, y, numbers = recipe.matrix(task, sites), task.encode(data.outputs, sites.lengths), None
         if isinstance(y, Allowed) and trainer.learner.remembers:
             raise ValueError("an SVM needs every tag: with unknown ones, use pa1 or crf")
@@ -142,8 +144,8 @@ class Training:
         return dataclasses.replace(trained, temperature=temperature, facts=facts)
 
     def model_at(self, state: State, seen: int = 0, *, ahead: bool = False) -> Model:
-        """Returns the model with the weights of a state. The other arguments are `Learned`'s."""
-        learned = Learned.of(self.trainer, state, seen, self.numbers, ahead=ahead)
+        """Returns the model with the weights of a state. The rest is as in `learned_in`."""
+        learned = learned_in(self.trainer, state, seen, self.numbers, ahead=ahead)
         return dataclasses.replace(self.model, learned=learned)
 
     def _loop(self) -> tuple[loop.Loop, int]:
@@ -151,7 +153,7 @@ class Training:
         model, options = self.model, self.model.recipe.options
         with devices.home(mesh := devices.of_size(options.devices)):
             count = len(self.data.outputs)
-            start = model.learned.state(self.trainer, count) if model.facts else None
+            start = state_of(model.learned, self.trainer, count) if model.facts else None
         plain = loop.Loop(
             self.trainer,
             self.packed,
@@ -193,10 +195,10 @@ class Training:
         if dev and not isinstance(dev.sites.x, Pairs):
             size = repr((dev.sites.x.shape, float(abs(dev.sites.x).sum())))
         described = {"options": json.dumps([options.average, options.dropout, size])}
-        if not defaults.resumes_format_1(options):
-            described[defaults.CLIPPING_MARK] = "on"
-        if not defaults.resumes_format_2(options):
-            described[defaults.TEXT_MARK] = "on"
+        if not resuming.resumes_format_1(options):
+            described[resuming.CLIPPING_MARK] = "on"
+        if not resuming.resumes_format_2(options):
+            described[resuming.TEXT_MARK] = "on"
         if dev:
             arrays, lengths = matrix_arrays(dev.sites.x), dev.sites.lengths
             described["development outputs"] = job.fingerprint(np.ma.getdata(dev.truth(self.model)))

@@ -1,12 +1,16 @@
 """Makes the cost of a wrong output that the options ask for."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from structjax.app.options import Options
-from structjax.core import costs
+
+if TYPE_CHECKING:
+    from structjax.core.costs import Cost
 
 
 def cost_of(
@@ -14,7 +18,7 @@ def cost_of(
     labels: Sequence[Any],
     aliases: Callable[[Any], list[Any]] = lambda label: [label],
     by_column: Callable[[Any], np.ndarray] | None = None,
-) -> costs.Cost:
+) -> Cost:
     """Returns the cost for a task's structure.
 
     Args:
@@ -24,6 +28,8 @@ def cost_of(
       by_column: Turns one weight, or one for each label, into one for each column of the
         structure. By default the columns are the labels.
     """
+    from structjax.core import costs
+
     name, scale, weight = options.cost, options.cost_scale, options.miss_weight
     weight = 1.0 if weight is None else weight
     if name in ("zero_one", "average"):

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from structjax.app.data.examples import Expected
-from structjax.core.rows.inputs import HostMatrix
+from structjax.core.matrices import HostMatrix
 
 Multiplier = Callable[[Any], tuple[np.ndarray, np.ndarray]]  # Inputs to potentials and lengths.
 

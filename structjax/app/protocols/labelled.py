@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from structjax.app.data.examples import Notice, Table
-from structjax.core.packing.validation import checked_weights
+from structjax.core.matrices import checked_weights
 
 
 class Labelled(NamedTuple):

@@ -1,16 +1,21 @@
 """Holds inputs with their potentials, and computes each kind of answer from those."""
 
+from __future__ import annotations
+
 import dataclasses
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from structjax.app.data.examples import Notice
 from structjax.app.protocols.labelled import take
+from structjax.app.protocols.search import NumPyPotentials
 from structjax.app.protocols.task import Task
-from structjax.core.packing.validation import invalid_examples
+from structjax.core import shapes
 from structjax.core.partial import Allowed
-from structjax.host.predict import Potentials
+
+if TYPE_CHECKING:
+    from structjax.host.predict import Potentials
 
 
 @dataclasses.dataclass(frozen=True)
@@ -18,7 +23,7 @@ class Scored:
     """Inputs with their potentials, from which each kind of answer is computed."""
 
     task: Task
-    potentials: Potentials
+    potentials: Potentials | NumPyPotentials
     temperature: float
     inputs: Any
     notice: Notice
@@ -30,7 +35,7 @@ class Scored:
         return self.potentials.lengths
 
     @property
-    def biased(self) -> Potentials:
+    def biased(self) -> Potentials | NumPyPotentials:
         """The potentials that are searched."""
         if self.bias is None:
             return self.potentials
@@ -40,12 +45,10 @@ class Scored:
     def given(self, outputs: Any) -> "Scored":
         """Returns the same with only those outputs that agree with partly known ones."""
         mask = np.int32(self.task.encode(outputs, self.lengths, as_mask=True).mask)
-        invalid = invalid_examples(self.potentials.structure, mask, self.lengths, are_masks=True)
-        if len(invalid):
-            raise ValueError(
-                f"the model has no output with the known tags of sequence {invalid[0]}"
-            )
         potentials = dataclasses.replace(self.potentials, allowed=mask)
+        for site in np.flatnonzero(potentials.best() < 0)[:1]:
+            sequence, _ = shapes.locate(site, self.lengths)
+            raise ValueError(f"the model has no output with the known tags of sequence {sequence}")
         return dataclasses.replace(self, potentials=potentials)
 
     def best(self) -> Any:

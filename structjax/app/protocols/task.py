@@ -5,6 +5,8 @@ dataclass that their annotations name. Two jobs are objects of their own, which 
 `Featurizer` makes rows of inputs, and the `Metrics` score outputs.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
@@ -16,10 +18,11 @@ from structjax.app.protocols.decisions import Decision, by_site
 from structjax.app.protocols.featurizer import Featurizer, Sites
 from structjax.app.protocols.labelled import Labelled
 from structjax.app.protocols.metrics import Metrics
-from structjax.host.predict import Potentials
+from structjax.app.protocols.search import Search
 
 if TYPE_CHECKING:
     from structjax.app.protocols.scored import Scored
+    from structjax.host.predict import Potentials
 
 Carry = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
 
@@ -171,6 +174,10 @@ class Task:
         """Returns the potentials to predict from, which may allow fewer outputs than training."""
         return potentials
 
+    def search(self, options: Options, shared: np.ndarray) -> Search | None:
+        """Returns the same search in NumPy, if there is one, given the shared potentials."""
+        return None
+
     def decode(self, y: np.ndarray, lengths: np.ndarray, inputs: Any, notice: Notice) -> Any:
         """Undoes `encode`."""
         raise NotImplementedError
@@ -179,7 +186,7 @@ class Task:
         """Returns each site's probability of each of `labels`, from the structure's marginals."""
         return marginals
 
-    def confidences(self, scored: "Scored", outputs: Any) -> list[np.ndarray]:
+    def confidences(self, scored: Scored, outputs: Any) -> list[np.ndarray]:
         """Returns, for each example, the probability of each part of its predicted output."""
         found = scored.probabilities()[self.truth(outputs, scored.lengths)]
         return np.split(found, scored.lengths.cumsum()[:-1])
@@ -191,9 +198,7 @@ class Task:
         """Scores predictions. As a class attribute, it also serves `evaluate --predictions`."""
         raise NotImplementedError
 
-    def decisions(
-        self, scored: "Scored", words: list[str], token: int | None
-    ) -> Iterator[Decision]:
+    def decisions(self, scored: Scored, words: list[str], token: int | None) -> Iterator[Decision]:
         """Yields what `explain` lists about one input, or at least about one of its tokens."""
         return by_site(scored, scored.biased.best())
 

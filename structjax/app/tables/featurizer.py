@@ -11,7 +11,7 @@ from structjax.app.protocols.featurizer import Featurizer, Sites
 from structjax.app.tables import frames
 from structjax.app.tables.named import NamedFeatures
 from structjax.app.tables.table_features import TableFeatures
-from structjax.core.rows.inputs import HostMatrix, checked_matrix
+from structjax.core.matrices import HostMatrix, checked_floats
 
 
 class RowFeaturizer(Featurizer):
@@ -91,12 +91,12 @@ def _as_table(features: TableFeatures, inputs: Any) -> Table:
         return inputs
     if features.string_names or inputs.shape[1] != len(features.number_names):
         raise ValueError("the model was trained on named columns: give a data frame")
-    return Table(inputs.shape[0], checked_matrix(inputs, raw=True), features.number_names, {})
+    return Table(inputs.shape[0], checked_floats(inputs), features.number_names, {})
 
 
 def _one_each(x: HostMatrix) -> Sites:
     """Returns a matrix as examples of one site each."""
-    x = checked_matrix(x, raw=True)
+    x = checked_floats(x)
     return Sites(x, np.ones(x.shape[0], int))
 
 

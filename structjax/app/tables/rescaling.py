@@ -11,7 +11,7 @@ import numpy as np
 
 from structjax.app.tables.clipping import Clipping
 from structjax.app.tables.scaling import Scaling, dense_balance, measured_share
-from structjax.core.rows.inputs import HostMatrix
+from structjax.core.matrices import HostMatrix
 
 _RECENT = 256  # Rows that are remembered, so that many small batches count as a large one does.
 _OUTGROWN = 2  # A column whose spread has changed by this factor is scaled anew.

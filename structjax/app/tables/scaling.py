@@ -10,7 +10,7 @@ import scipy
 
 from structjax.app.tables.clipping import Clipping
 from structjax.core import shapes
-from structjax.core.rows.inputs import HostMatrix
+from structjax.core.matrices import HostMatrix
 
 _OUTLIER = 8  # A sparse column whose values are this many times the usual ones is rescaled.
 _MEASURED = 2  # The total variance that measurements among sparse columns may always have.

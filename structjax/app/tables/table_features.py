@@ -16,7 +16,7 @@ from structjax.app.io import dates
 from structjax.app.io.numbers import is_missing
 from structjax.app.io.tokens import tokenizer
 from structjax.app.tables.named import NamedFeatures
-from structjax.core.rows.inputs import HostMatrix
+from structjax.core.matrices import HostMatrix
 
 _STEM = 5  # Letters. A word's start stands in for its stem, in any language.
 _PAIR_WEIGHT = 0.5  # Pairs are rarer than words, so under IDF alone they would drown them.

@@ -12,7 +12,7 @@ from structjax.app.data.token_columns import Tokens
 from structjax.app.limits import check_lengths
 from structjax.app.tables.named import Place
 from structjax.core import shapes
-from structjax.core.rows.inputs import HostMatrix, checked_matrix
+from structjax.core.matrices import HostMatrix, checked_floats
 
 
 def checked_inputs(inputs: Any) -> tuple[Any, np.ndarray]:
@@ -76,7 +76,7 @@ def stacked(inputs: list[Any], lengths: np.ndarray, width: int) -> HostMatrix:
     matrices = []
     for index in np.flatnonzero(lengths):
         try:
-            matrices.append(checked_matrix(inputs[index], raw=True))
+            matrices.append(checked_floats(inputs[index]))
             if isinstance(matrices[-1], np.ndarray) and matrices[-1].shape[1] != width:
                 raise ValueError(f"x has {matrices[-1].shape[1]} features, not {width}")
         except ValueError as error:

@@ -5,9 +5,7 @@ from typing import Any
 import numpy as np
 import scipy
 
-from structjax.core import checks
-from structjax.core.packing.validation import checked_lengths
-from structjax.core.rows.inputs import HostMatrix, checked_matrix
+from structjax.core.matrices import HostMatrix, checked_lengths, whole
 
 
 def window(x: Any, lengths: Any, size: int) -> HostMatrix:
@@ -31,9 +29,15 @@ def window(x: Any, lengths: Any, size: int) -> HostMatrix:
     References:
       Altun, Tsochantaridis and Hofmann (2003), Hidden Markov Support Vector Machines.
     """
-    x, size = checked_matrix(x), checks.whole("size", size, least=0)
+    from structjax.core.rows.inputs import checked_matrix
+
+    x, size = checked_matrix(x), whole("size", size, least=0)
+    return side_by_side(x, checked_lengths(lengths, x.shape[0]), size)
+
+
+def side_by_side(x: HostMatrix, lengths: np.ndarray, size: int) -> HostMatrix:
+    """Returns `window` of arguments that are checked, and needs no JAX."""
     rows = x.shape[0]
-    lengths = checked_lengths(lengths, rows)
     sequence, token = np.repeat(np.arange(len(lengths)), lengths), np.arange(rows, dtype=np.int32)
     shifted = []
     for offset in range(-size, size + 1):

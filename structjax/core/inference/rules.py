@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from structjax.core import checks
+from structjax.core.matrices import whole
 
 
 @dataclasses.dataclass(frozen=True)
@@ -97,7 +97,7 @@ def checked_rules(
     """Returns the rules that `label_vector` takes, or raises and names the label at fault."""
 
     def label(argument: str, value: Any) -> int:
-        if checks.whole(f"a label in {argument}", value, least=0) >= num_labels:
+        if whole(f"a label in {argument}", value, least=0) >= num_labels:
             raise ValueError(f"a label in {argument} must be below {num_labels}, got {value}")
         return int(value)
 
@@ -113,6 +113,18 @@ def checked_rules(
         if member in parents:
             raise ValueError(f"label {member} is in an exclusive group, so it cannot imply another")
     return Rules(groups, _from_the_top(parents), bool(nonempty) and not groups)
+
+
+def check_binary(y: np.ndarray, name: str = "y") -> None:
+    """Raises, and names a cell of the matrix that is not 0 or 1."""
+    for row, label in np.argwhere((y != 0) & (y != 1))[:1]:
+        raise ValueError(f"{name}[{row}, {label}] is {y.item(row, label)!r}: labels must be 0 or 1")
+
+
+def set_keys(y: np.ndarray) -> np.ndarray:
+    """Returns each row of a 0/1 matrix as one value, which NumPy can sort and compare quickly."""
+    packed = np.ascontiguousarray(np.packbits(y != 0, axis=1))
+    return packed.view(f"V{packed.shape[1]}")[:, 0]
 
 
 def _from_the_top(parents: Mapping[int, int]) -> tuple[tuple[int, int], ...]:

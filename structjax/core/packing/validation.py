@@ -9,42 +9,13 @@ import numpy as np
 from jaxtyping import Array, Scalar
 
 from structjax.core import checks
+from structjax.core.matrices import checked_lengths, checked_weights  # noqa: F401
 from structjax.core.packing.contexts import HostContexts, structure_at
 from structjax.core.packing.dataset import padded_sizes
 from structjax.core.partial import is_satisfiable
 from structjax.core.parts import Layout, Parts
 
 _CHECKED_SITES, _CHECKED_EXAMPLES = 2**15, 1024  # At most, at a time.
-
-
-def checked_lengths(lengths: Any, rows: int, *, one_site: bool = False) -> np.ndarray:
-    """Returns how many of the `rows` each example has."""
-    if one_site:
-        if lengths is not None:
-            raise ValueError("lengths is for sequences: each of these examples is one row of x")
-        return np.ones(rows, np.int64)
-    if lengths is None:
-        raise ValueError("lengths must say how many rows of x each example has")
-    lengths = np.asarray(lengths)
-    if lengths.ndim != 1 or (lengths.size and lengths.dtype.kind not in "iu"):
-        raise ValueError("lengths must be a vector of whole numbers")
-    if (negative := np.flatnonzero(lengths < 0)).size:
-        raise ValueError(f"lengths[{negative[0]}] is {lengths[negative[0]]}, which is negative")
-    if lengths.sum() != rows:
-        raise ValueError(f"lengths add up to {lengths.sum()}, but x has {rows} rows")
-    return lengths.astype(np.int64)
-
-
-def checked_weights(sample_weight: Any, size: int, *, or_zero: bool = False) -> np.ndarray:
-    """Returns a weight for each of `size` examples, which is 1 if none are given."""
-    weights = np.asarray(1.0 if sample_weight is None else sample_weight, float)
-    if weights.shape not in ((), (size,)):
-        raise ValueError(f"sample_weight must have shape ({size},), got {weights.shape}")
-    weights = np.broadcast_to(weights, size)
-    for i in np.flatnonzero(~np.isfinite(weights) | (weights < 0 if or_zero else weights <= 0))[:1]:
-        bound = "zero or more" if or_zero else "more than zero"
-        raise ValueError(f"sample_weight[{i}] is {weights[i]}, and must be finite and {bound}")
-    return weights
 
 
 def checked_shape(y: Any, lengths: np.ndarray, layout: Layout, row: Any = ()) -> np.ndarray:

@@ -13,9 +13,10 @@ from jaxtyping import Array, Float, Int, Scalar
 from structjax.core import checks, costs
 from structjax.core._xla import xla
 from structjax.core.inference.monomials import FORBIDDEN, Monomials, finite
+from structjax.core.inference.rules import check_binary, set_keys
 from structjax.core.parts import Parts
 from structjax.core.pytrees import pytree
-from structjax.core.structures.label_vector import LabelVector, check_binary
+from structjax.core.structures.label_vector import LabelVector
 from structjax.core.structures.rescored import with_cost
 
 
@@ -154,9 +155,3 @@ def label_sets(sets: Any, *, cost: costs.Cost | None = None, margin: str = "line
     members[np.arange(members.shape[1]) < distinct.sum(axis=1)[:, None]] = distinct.nonzero()[1]
     errors, monomials = costs.for_structure(cost, margin, size), Monomials(size, 1)
     return with_cost(LabelSets(errors, monomials, members=jax.device_put(members)), cost, margin)
-
-
-def set_keys(y: np.ndarray) -> np.ndarray:
-    """Returns each row of a 0/1 matrix as one value, which NumPy can sort and compare quickly."""
-    packed = np.ascontiguousarray(np.packbits(y != 0, axis=1))
-    return packed.view(f"V{packed.shape[1]}")[:, 0]

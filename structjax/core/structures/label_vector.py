@@ -15,7 +15,7 @@ from structjax.core import checks, costs
 from structjax.core.inference import enumeration, local_search
 from structjax.core.inference.label_forest import LabelForest, pass_down
 from structjax.core.inference.monomials import FORBIDDEN, Monomials, finite
-from structjax.core.inference.rules import NO_RULES, Rules, checked_rules
+from structjax.core.inference.rules import NO_RULES, Rules, check_binary, checked_rules
 from structjax.core.parts import Layout, Parts
 from structjax.core.protocols.structure import Ranked
 from structjax.core.pytrees import pytree, static
@@ -260,12 +260,6 @@ def label_vector(
     rules = checked_rules(num_labels, exclusive, implies, nonempty)
     structure = LabelVector(costs.for_structure(cost, margin, num_labels), monomials, rules=rules)
     return with_cost(structure, cost, margin)
-
-
-def check_binary(y: np.ndarray, name: str = "y") -> None:
-    """Raises, and names a cell of the matrix that is not 0 or 1."""
-    for row, label in np.argwhere((y != 0) & (y != 1))[:1]:
-        raise ValueError(f"{name}[{row}, {label}] is {y.item(row, label)!r}: labels must be 0 or 1")
 
 
 def _checked_pair(pair: tuple[int, int], num_labels: int) -> tuple[int, int]:

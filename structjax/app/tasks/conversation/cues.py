@@ -11,7 +11,7 @@ import dataclasses
 import numpy as np
 import scipy
 
-from structjax.core.rows.inputs import HostMatrix
+from structjax.core.matrices import HostMatrix
 
 FOLDS = 4
 

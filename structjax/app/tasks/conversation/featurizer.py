@@ -12,7 +12,7 @@ from structjax.app.tasks.conversation.link_features import Candidates, LinkFeatu
 from structjax.app.tasks.conversation.roles import Roles
 from structjax.app.tasks.conversation.transcripts import Stretch, utterances
 from structjax.app.tasks.conversation.utterance_features import UtteranceFeatures
-from structjax.core.rows.inputs import checked_matrix
+from structjax.core.matrices import checked_floats
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,7 +40,7 @@ class ConversationFeaturizer(Featurizer):
 
     def of_rows(self, inputs: Sequence[Stretch], x: Any) -> Sites:
         """Returns `sites`, given a row for each site."""
-        return Sites(checked_matrix(x, raw=True), self.width * np.array([*map(len, inputs)]))
+        return Sites(checked_floats(x), self.width * np.array([*map(len, inputs)]))
 
     def of_candidates(self, inputs: Sequence[Stretch], candidates: Candidates) -> Sites:
         """Returns `sites`, given the utterances' candidates, and notes which those are."""

@@ -17,7 +17,7 @@ from structjax.app.tasks.conversation.pair_features import Describer, PairFeatur
 from structjax.app.tasks.conversation.transcripts import Transcript, Turn
 from structjax.app.tasks.conversation.turn_taking import NOBODY, TurnTaking
 from structjax.app.tasks.conversation.utterance_features import UtteranceFeatures
-from structjax.core.rows.inputs import HostMatrix
+from structjax.core.matrices import HostMatrix
 
 MAX_REACH = 512
 

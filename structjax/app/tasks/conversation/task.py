@@ -24,7 +24,7 @@ from structjax.app.tasks.conversation.scores import METRICS
 from structjax.app.tasks.conversation.transcripts import Annotation, Stretch, Turn, utterances
 from structjax.app.tasks.conversation.utterance_features import UtteranceFeatures
 from structjax.core import shapes
-from structjax.core.packing.validation import checked_weights
+from structjax.core.matrices import checked_weights
 from structjax.core.partial import Allowed
 from structjax.core.structures.chain import chain
 from structjax.core.structures.conversation import conversation

@@ -13,7 +13,7 @@ from structjax.app.io.tokens import tokenizer
 from structjax.app.tables.table_features import TableFeatures
 from structjax.app.tasks.conversation.transcripts import Transcript
 from structjax.app.tasks.conversation.turn_taking import NOBODY, TurnTaking, at
-from structjax.core.rows.inputs import HostMatrix
+from structjax.core.matrices import HostMatrix
 
 _CATEGORY = 0.3  # The value of an indicator beside a text, whose words together have length 1.
 _PLACES = 10  # Into so many parts a conversation is divided.

@@ -27,7 +27,7 @@ from structjax.app.tasks.dependency.scores import METRICS
 from structjax.app.tasks.dependency.word_readings import WordReader
 from structjax.core import shapes
 from structjax.core.inference import arc_sites
-from structjax.core.packing.validation import checked_weights
+from structjax.core.matrices import checked_weights
 from structjax.core.structures.dependency_tree import DependencyTree, dependency_tree
 
 _CROSSING = 0.02  # If a larger share of the training arcs would have to be lifted, arcs may cross.

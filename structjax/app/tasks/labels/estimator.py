@@ -2,7 +2,6 @@
 
 import itertools
 import warnings
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -25,16 +24,15 @@ from structjax.app.io.tables.label_columns import Gold, unlabelled
 from structjax.app.model.model import Model
 from structjax.app.protocols.labelled import Labelled
 from structjax.app.tables import frames
-from structjax.app.tables.named import NamedFeatures
-from structjax.app.tables.table_features import TableFeatures
 from structjax.app.tasks.labels import label_frames as labels
 from structjax.app.tasks.labels.declaring import declared, label_task
 from structjax.app.tasks.labels.hierarchy import hierarchy_of
+from structjax.app.tasks.labels.predictor import LabelPredictor
 from structjax.app.tasks.labels.task import LabelTask
-from structjax.core.structures.label_vector import check_binary
+from structjax.core.inference.rules import check_binary
 
 
-class LabelVectorClassifier(ClassifierMixin, Estimator):
+class LabelVectorClassifier(LabelPredictor, ClassifierMixin, Estimator):
     """Predicts correlated labels together, or one class, for each row.
 
     `X` is an array, a SciPy sparse matrix, a data frame, a list of dicts or a list of texts. `y` is
@@ -49,19 +47,6 @@ class LabelVectorClassifier(ClassifierMixin, Estimator):
     """
 
     _task = "labels"
-
-    def predict_marginals(self, X: Any) -> np.ndarray:
-        """Returns the calibrated probability of each label or class, of shape `[rows, labels]`.
-
-        Args:
-          X: Rows of the kind that `fit` took.
-        """
-        found = self._scored(X).probabilities().astype(float).clip(1e-12, 1 - 1e-12)
-        return found / found.sum(axis=1, keepdims=True) if self._labels.is_classes else found
-
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """Returns `predict_marginals(X)`, under the name that scikit-learn's tools call."""
-        return self.predict_marginals(X)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Returns the share of rows whose labels are all right.
@@ -79,29 +64,6 @@ class LabelVectorClassifier(ClassifierMixin, Estimator):
         right = (known == predicted).all(axis=1) & ~unseen.any(axis=1)
         return float(np.average(right, weights=scoring_weights(sample_weight, len(right))))
 
-    @property
-    def classes_(self) -> np.ndarray:
-        """The classes, or the names or numbers of the labels."""
-        check_is_fitted(self)
-        classes = np.array(self._labels.labels)
-        # scikit-learn takes two integers for the classes of a binary problem, but not two objects.
-        return classes.astype(object) if self._seems_binary else classes
-
-    @property
-    def n_features_in_(self) -> int:
-        """How many columns `X` has, if it is a matrix."""
-        check_is_fitted(self)
-        features = self._labels.features
-        return features if isinstance(features, int) else len(self.feature_names_in_)
-
-    @property
-    def feature_names_in_(self) -> np.ndarray:
-        """The columns of a table that the model reads."""
-        check_is_fitted(self)
-        if not isinstance(table := self._labels.features, TableFeatures):
-            raise AttributeError("only a model of a table has names for its columns")
-        return np.array(table.columns or table.number_names + table.string_names, object)
-
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.two_d_array = True
@@ -109,17 +71,6 @@ class LabelVectorClassifier(ClassifierMixin, Estimator):
         if self._seems_binary and isinstance(self._labels.labels[0], str):
             tags.estimator_type = None  # Scorers would keep one column of a classifier's two.
         return tags
-
-    @property
-    def _seems_binary(self) -> bool:
-        """Whether it has so few labels that scikit-learn would take them for two classes."""
-        is_fitted = hasattr(self, "model_")
-        return is_fitted and len(self._labels.labels) <= 2 and not self._labels.is_classes
-
-    @property
-    def _labels(self) -> LabelTask:
-        assert isinstance(self.model_.task, LabelTask)
-        return self.model_.task
 
     @staticmethod
     def _of_file(examples: Examples) -> tuple[Any, Any]:
@@ -164,55 +115,6 @@ class LabelVectorClassifier(ClassifierMixin, Estimator):
         elif y.shape[1] != len(task.labels):
             raise ValueError(f"y has {y.shape[1]} labels, but the model has {len(task.labels)}")
         return Labelled(self._matching(task, X), task.with_ancestors(y.astype(np.int32)))
-
-    def _inputs(self, X: Any) -> Any:
-        return self._matching(self._labels, X)
-
-    def _outputs(self, outputs: Any) -> np.ndarray:
-        outputs = np.asarray(outputs)
-        task = self._labels
-        if task.is_classes:
-            return self.classes_[outputs.argmax(axis=1)]
-        if task.one_path:  # Without ancestors' names, classes that are numbers stay numbers.
-            places = np.flatnonzero(task.most_specific(task.sets).any(axis=0))
-            classes = np.array([task.labels[place] for place in places])
-            return classes[task.most_specific(outputs)[:, places].argmax(axis=1)]
-        return outputs.astype(task.dtype)
-
-    def _matching(self, task: LabelTask, X: Any) -> Any:
-        """Returns the inputs. Columns that are matched by position must be as many as before."""
-        inputs, features = self._converted(X), task.features
-        if isinstance(inputs, list) or isinstance(features, NamedFeatures):
-            return inputs
-        if isinstance(features, int):
-            inputs, width = self._without_labels(inputs), features
-        elif isinstance(inputs, frames.Frame) or not (width := len(features.number_names)):
-            return inputs
-        if inputs.shape[1] != width:
-            raise ValueError(
-                f"X has {inputs.shape[1]} features, but {type(self).__name__} is expecting "
-                f"{width} features as input"
-            )
-        return inputs
-
-    def _converted(self, X: Any) -> Any:
-        if frames.is_frame(X):
-            return frames.frame_of(X)
-        if isinstance(X, list | tuple) and X and isinstance(X[0], Mapping):
-            return list(X)
-        is_flat = isinstance(X, list | tuple) or getattr(X, "ndim", 0) == 1
-        if is_flat and any(isinstance(item, str) for item in X):
-            return frames.Frame({TEXT: np.array(X, object)}, len(X))
-        first = X[0] if isinstance(X, list | tuple) and X else X
-        if isinstance(first, str | list | tuple) and any(isinstance(item, str) for item in first):
-            raise ValueError("X must be a list of whole texts, a data frame or a numeric matrix")
-        X = check_array(X, accept_sparse="csr", ensure_all_finite=False, estimator=self)
-        return scipy.sparse.csr_array(X) if scipy.sparse.issparse(X) else X
-
-    def _without_labels(self, inputs: Any) -> Any:
-        if not isinstance(inputs, frames.Frame):
-            return inputs
-        return inputs.without(frames.named_columns(self.labels, inputs.columns))
 
     def _listed_labels(self, y: Any, task: LabelTask | None) -> Gold | None:
         """Reads the columns of `labels=` as a file's, unless they are classes or a 0/1 matrix."""

@@ -8,7 +8,7 @@ import numpy as np
 import scipy
 
 from structjax.app.tasks.labels.hierarchy import spelled_out
-from structjax.core.structures.label_sets import set_keys
+from structjax.core.inference.rules import set_keys
 
 if TYPE_CHECKING:
     from structjax.app.tasks.labels.task import LabelTask

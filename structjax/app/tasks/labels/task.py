@@ -1,24 +1,29 @@
 """Defines the task of predicting a vector of labels, or one class, for each row of a table."""
 
+from __future__ import annotations
+
 import dataclasses
+import functools
 import itertools
 from collections.abc import Hashable, Iterable, Iterator
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
+import structjax as sj
 from structjax.app.data.examples import Notice
 from structjax.app.io.cells import listing
 from structjax.app.io.spellings import respelled
 from structjax.app.limits import MAX_LABELS, check_count
-from structjax.app.model.defaults import resumes_format_2
 from structjax.app.model.inspection import LISTED_WEIGHTS
+from structjax.app.model.resuming import resumes_format_2
 from structjax.app.options import Options
 from structjax.app.protocols.costs import cost_of
 from structjax.app.protocols.decisions import Decision, at_site, by_site
 from structjax.app.protocols.labelled import Labelled
 from structjax.app.protocols.metrics import Metrics
 from structjax.app.protocols.scored import Scored
+from structjax.app.protocols.search import Search
 from structjax.app.protocols.task import Begun, Columns, Defaults, Extended, Task
 from structjax.app.tables.featurizer import RowFeaturizer, row_features
 from structjax.app.tables.named import NamedFeatures
@@ -26,11 +31,12 @@ from structjax.app.tables.table_features import TableFeatures
 from structjax.app.tasks.labels import found_rules
 from structjax.app.tasks.labels.hierarchy import Hierarchy
 from structjax.app.tasks.labels.scores import label_metrics
+from structjax.app.tasks.labels.search import ForestSearch, SetSearch
 from structjax.core.inference.rules import Rules, checked_rules
-from structjax.core.structures.label_sets import label_sets
-from structjax.core.structures.label_vector import LabelVector, label_vector
-from structjax.core.structures.one_label import one_label
-from structjax.host.predict import Potentials
+
+if TYPE_CHECKING:
+    from structjax.core.structures.label_vector import LabelVector
+    from structjax.host.predict import Potentials
 
 _ALL_PAIRS = 64  # Labels. Past that, only the most dependent pairs are kept.
 _SUMMED_PAIRS = 14  # Labels. Past that, a CRF's sum over all outputs is too slow to have pairs.
@@ -143,7 +149,7 @@ class LabelTask(Task):
         """Whether exactly one of all labels is on."""
         return self.exclusive == ((0, len(self.labels)),)
 
-    @property
+    @functools.cached_property
     def rules(self) -> Rules:
         """Its groups, implications and `nonempty`, as the core states them."""
         groups = itertools.starmap(range, self.exclusive)
@@ -151,15 +157,15 @@ class LabelTask(Task):
 
     def structure(self, options: Options) -> LabelVector:
         """Returns label vectors that keep the rules, with the products that the kernel scores."""
+        from structjax.core.structures.one_label import one_label
+
         size, margin, cost = len(self.labels), options.margin, cost_of(options, self.labels)
         if self.is_classes:
             return one_label(size, cost=cost, margin=margin)
         if self.sets is not None:
-            return label_sets(self.sets, cost=cost, margin=margin)
-        order = {"linear": 1, "polynomial": options.degree}.get(options.kernel, 2)
-        if self.pairs == () or (options.learner == "crf" and size > _SUMMED_PAIRS):
-            order = 1
-        return label_vector(
+            return sj.label_sets(self.sets, cost=cost, margin=margin)
+        order = self._order(options)
+        return sj.label_vector(
             size,
             order=order,
             pairs=self.pairs if order == 2 else None,
@@ -169,6 +175,19 @@ class LabelTask(Task):
             cost=cost,
             margin=margin,
         )
+
+    def search(self, options: Options, shared: np.ndarray) -> Search | None:
+        """Returns the search among outputs whose labels are scored alone."""
+        if self.sets is not None and not self.is_classes:
+            return SetSearch(self.sets)
+        is_alone = self.is_classes or self._order(options) == 1
+        return ForestSearch(len(self.labels), self.rules) if is_alone else None
+
+    def _order(self, options: Options) -> int:
+        """Returns how many labels a part may join."""
+        if self.pairs == () or (options.learner == "crf" and len(self.labels) > _SUMMED_PAIRS):
+            return 1
+        return {"linear": 1, "polynomial": options.degree}.get(options.kernel, 2)
 
     @property
     def columns(self) -> Columns:

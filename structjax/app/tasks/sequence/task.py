@@ -1,20 +1,22 @@
 """Turns sequences and their tags into the arrays of a chain, and its answers back into tags."""
 
+from __future__ import annotations
+
 import collections
 import dataclasses
 import functools
 import itertools
 from collections.abc import Hashable, Sequence
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
-import jax
 import numpy as np
 
+import structjax as sj
 from structjax.app.data.examples import Notice
 from structjax.app.data.sequences import checked_sequences, plain
 from structjax.app.io.tokens.tokenizer import TOKENIZER
-from structjax.app.model.defaults import resumes_format_1
 from structjax.app.model.inspection import LISTED_WEIGHTS
+from structjax.app.model.resuming import resumes_format_1
 from structjax.app.options import Options, checked_names
 from structjax.app.outputs import spans
 from structjax.app.protocols.costs import cost_of
@@ -25,6 +27,7 @@ from structjax.app.protocols.task import Begun, Columns, Defaults, Extended, Tas
 from structjax.app.tables.named import NamedFeatures
 from structjax.app.tasks.sequence import unknown_tags
 from structjax.app.tasks.sequence.scores import tag_metrics
+from structjax.app.tasks.sequence.search import ChainSearch
 from structjax.app.tasks.sequence.tags import TagSet, distinct_tags
 from structjax.app.text.featurizer import TokenFeaturizer, token_features
 from structjax.app.text.text_features import TextFeatures
@@ -32,8 +35,10 @@ from structjax.app.text.token_kinds import (
     checked_tokens,
 )
 from structjax.core.partial import Allowed
-from structjax.core.structures.chain import Chain, chain
-from structjax.host.predict import Potentials
+
+if TYPE_CHECKING:
+    from structjax.core.structures.chain import Chain
+    from structjax.host.predict import Potentials
 
 _WITH_ENDS = {1: 130, 2: 60}  # By order, the most IOBES tags. Past that, IOB2 is much quicker.
 
@@ -153,17 +158,21 @@ class SequenceTask(Task):
         """Returns the chain that allows only valid sequences."""
         size, order, margin = len(self.tags), options.order, options.margin
         cost = cost_of(options, self.labels, self._aliases, self._miss_weights)
-        return chain(size, order=order, allowed=self.tags.allowed, cost=cost, margin=margin)
+        return sj.chain(size, order=order, allowed=self.tags.allowed, cost=cost, margin=margin)
 
     def searchable(self, potentials: Potentials) -> Potentials:
         """Allows only the tags that training saw."""
         structure = dataclasses.replace(potentials.structure, allowed=self._seen_moves)
         return dataclasses.replace(potentials, structure=structure)
 
+    def search(self, options: Options, shared: np.ndarray) -> ChainSearch:
+        """Returns Viterbi and forward-backward."""
+        return ChainSearch(self._seen_moves, options.order, shared)
+
     @functools.cached_property
-    def _seen_moves(self) -> Any:
+    def _seen_moves(self) -> np.ndarray:
         """The mask of allowed transitions, under which only tags seen in training come out."""
-        return jax.device_put(self.tags.allowed_with(self.labels))
+        return self.tags.allowed_with(self.labels)
 
     def _aliases(self, label: Any) -> list[Any]:
         """Returns the names by which an option may mean a tag: itself, and its type of span."""
@@ -245,7 +254,7 @@ def sequence_task(
     if tags.recoded is None:
         ordered = sorted(map(plain, tags.tags), key=lambda tag: (str(type(tag)), tag))
         tags = TagSet(tuple(ordered), tags.scheme)
-    chain(len(tags), order=options.order)  # Refuses too many tags before any long work.
+    sj.chain(len(tags), order=options.order)  # Refuses too many tags before any long work.
     labels = {spans.split_tag(tag)[1] or str(tag) for tag in tags.tags}
     features, window = token_features(inputs, outputs, labels, options)
     return *SequenceTask(tags, features, TOKENIZER, classes)._with_examples(inputs, outputs), window

@@ -270,7 +270,7 @@ def test_miss_weight_takes_the_type_of_a_span(fitted):
     def weights(miss_weight):
         options = dataclasses.replace(fitted.model_.recipe.options, miss_weight=miss_weight)
         recipe = dataclasses.replace(fitted.model_.recipe, options=options)
-        return recipe.trainer(fitted.model_.task).structure.cost.miss_weight.tolist()
+        return fitted.model_.task.structure(recipe.options).cost.miss_weight.tolist()
 
     assert fitted.model_.task.columns.names[4:7] == ("S-LOC", "B-PER", "I-PER")
     assert weights({"PER": 5}) == [1, 1, 1, 1, 1, 5, 5, 5, 5]
