@@ -17,5 +17,5 @@ def check_count(what: str, count: int, limit: int) -> None:
 
 def check_lengths(lengths: np.ndarray) -> None:
     """Raises, and names a sequence that is too long."""
-    for index in np.flatnonzero(lengths > MAX_TOKENS)[:1]:
+    for index in (lengths > MAX_TOKENS).nonzero()[0][:1]:
         check_count(f"tokens in sequence {index}", lengths[index], MAX_TOKENS)

@@ -11,28 +11,27 @@ _FEW = 256  # A dict numbers so many keys in less time than NumPy's calls take.
 _MOST_COUNTED = 2**15 - 1  # NumPy sorts 16-bit numbers in linear time.
 
 
-def finder(keys: np.ndarray, groups: Sequence[np.ndarray]) -> Callable[[Any, Any], np.ndarray]:
+def finder(keys: np.ndarray, groups: Sequence[np.ndarray]) -> Callable[[np.ndarray], np.ndarray]:
     """Returns a function that gives the places of keys in `keys`, and -1 for those not there.
 
-    Each group lists some places. The function takes the numbers of some groups, and a row of keys
-    to look for in each. The keys of a group are scrambled and sorted, so that their top bits say
-    where to start looking. That is several times faster than a binary search.
+    Each group lists some places. The function takes a row of keys to look for in each group. The
+    keys of a group are scrambled and sorted, so that their top bits say where to start looking.
+    That is several times faster than a binary search.
 
     >>> find = finder(np.array([2**40, 7, 7], np.uint64), [np.array([0, 1]), np.array([2])])
-    >>> find([0, 1], np.array([[7, 8, 2**40]] * 2, np.uint64)).tolist()
+    >>> find(np.array([[7, 8, 2**40]] * 2, np.uint64)).tolist()
     [[1, -1, 0], [2, -1, -1]]
     """
     tables = [_table(keys, group) for group in groups]
     scrambled, places, counts, shifts = map(np.concatenate, zip(*tables, strict=True))
     starts = counts.cumsum(dtype=np.int32) - counts
     sizes = 2 ** (64 - shifts.astype(int))
-    bases = sizes.cumsum() - sizes
+    bases, shifts = (sizes.cumsum() - sizes)[:, None], shifts[:, None]
 
-    def find(asked: Any, rows: Any) -> np.ndarray:
-        rows = np.array(rows)
-        rows *= MIXER
-        buckets = (rows >> shifts[asked, None]).view(np.int64)
-        buckets += bases[asked, None]
+    def find(rows: np.ndarray) -> np.ndarray:
+        rows = rows * MIXER
+        buckets = (rows >> shifts).view(np.int64)
+        buckets += bases
         wanted = rows.ravel()
         at = starts.take(buckets.ravel()).astype(np.intp)
         met = scrambled.take(at)
@@ -46,11 +45,19 @@ def finder(keys: np.ndarray, groups: Sequence[np.ndarray]) -> Callable[[Any, Any
     return find
 
 
-def small_finder(keys: np.ndarray, places: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-    """Returns a quicker finder for one group whose keys are small enough to index a table."""
-    table = np.full(int(keys[places].max(initial=0)) + 2, -1, np.int32)
-    table[keys[places]] = places
-    return lambda wanted: table.take(wanted.view(np.int64), mode="clip")
+def small_finder(
+    keys: np.ndarray, groups: Sequence[np.ndarray]
+) -> Callable[[np.ndarray], np.ndarray]:
+    """Returns a quicker finder for keys that are small enough to index a table.
+
+    It takes a row of keys for every group.
+    """
+    sizes = np.array([[int(keys[group].max(initial=0)) + 2] for group in groups])
+    starts, table = sizes.cumsum(axis=0) - sizes, np.full(sizes.sum(), -1, np.int32)
+    for start, group in zip(starts, groups, strict=True):
+        table[start + keys[group].view(np.int64)] = group
+    lasts = sizes - 1  # The place of any larger key.
+    return lambda rows: table.take(np.minimum(rows.view(np.int64), lasts) + starts)
 
 
 def _table(keys: np.ndarray, places: np.ndarray) -> tuple[Any, ...]:
@@ -97,7 +104,7 @@ def numbered(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     if keys.max() >= len(keys):  # Smaller keys index a table themselves.
         distinct = np.sort(keys)
         distinct = distinct[np.append(True, distinct[1:] != distinct[:-1])]
-        ranks = finder(distinct, [np.arange(len(distinct))])([0], [keys])[0].astype(np.intp)
+        ranks = finder(distinct, [np.arange(len(distinct))])(keys[None])[0].astype(np.intp)
     firsts = np.full(ranks.max() + 1, len(keys))
     np.minimum.at(firsts, ranks, np.arange(len(keys)))
     firsts = np.sort(firsts[firsts < len(keys)])

@@ -3,6 +3,7 @@
 import collections
 import functools
 import itertools
+import operator
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -108,7 +109,11 @@ def cells_of(token: Any) -> Any:
 
 def _column(tokens: list[Any], column: int, lengths: np.ndarray) -> Column:
     """Returns one column of all tokens, or names a token that has no string there."""
-    cells = [row[column] if column < len(row) else None for row in map(cells_of, tokens)]
+    kinds, cells = set(map(type, tokens)), tokens
+    if kinds == {tuple} and column < min(map(len, tokens)):
+        cells = list(map(operator.itemgetter(column), tokens))
+    elif kinds != {str} or column:
+        cells = [row[column] if column < len(row) else None for row in map(cells_of, tokens)]
     if not all(issubclass(kind, str) for kind in set(map(type, cells))):
         site = next(site for site, cell in enumerate(cells) if not isinstance(cell, str))
         sentence, place = shapes.locate(site, lengths)

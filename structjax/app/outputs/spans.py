@@ -32,6 +32,7 @@ _STACKED = re.compile(r"[|#+,;/&](?=[BIMELSUW][-_])|[|#](?=O\b)")
 _SPAN_LIKE = re.compile(r"[BI][-_].+|.+[-_][BI]", re.IGNORECASE)
 _LOWER_CASE = re.compile(r"[bimelsuw][-_].+")
 _MISTYPED_OUTSIDE = ("o", "0")
+_SHORT = 128  # Python goes over so many tags in less time than NumPy's calls take.
 _LEAST_OUTSIDE = 0.1  # Among parts of speech, a tag O is rarer than this.
 
 
@@ -189,6 +190,9 @@ def triples(tags: Column, lengths: np.ndarray) -> Column:
     >>> triples(Column.of(["B", "I", "B"]), np.array([2, 1])).cells()
     [('O', 'B', 'I'), ('B', 'I', 'O'), ('O', 'B', 'O')]
     """
+    if len(lengths) == 1 and len(tags.numbers) < _SHORT:
+        cells = [OUTSIDE, *map(tags.words.__getitem__, tags.numbers.tolist()), OUTSIDE]
+        return Column.of([*zip(cells, cells[1:], cells[2:], strict=False)])
     names, size = np.fromiter([*tags.words, OUTSIDE], object), len(tags.words) + 1
     line, edges = np.concatenate([[0], tags.numbers, [0]]).astype(int), lengths.cumsum()
     before, after = line[:-1].copy(), line[1:].copy()

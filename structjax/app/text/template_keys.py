@@ -10,7 +10,7 @@ import functools
 import itertools
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -34,27 +34,56 @@ class Text(NamedTuple):
     """Sentences as numbers.
 
     Attributes:
-      values: For each function and column, the number of its result on each of the column's words.
-        All are padded to one length.
-      words: For each offset and column, the word that stands there as seen from each token.
+      values: A row for each function and column, with the number of its result on each of the
+        column's words.
+      words: A row for each offset and column, with the word that stands there as seen from each
+        token.
       lengths: How many tokens each sentence has.
     """
 
-    values: dict[tuple[str, int], np.ndarray]
-    words: dict[tuple[int, int], np.ndarray]
+    values: np.ndarray
+    words: np.ndarray
     lengths: np.ndarray
 
-    def keys(self, terms: Sequence[Term]) -> np.ndarray:
-        """Returns a template's key at each token."""
-        keys, *digits = [self.values[term.reading].take(self.words[term.place]) for term in terms]
-        for digit in digits:
+
+class TermRows:
+    """Says which row of a `Text`'s values each term reads, and which row of its words."""
+
+    def __init__(self, terms: Iterable[Term]) -> None:
+        terms = {BIAS, *terms}
+        self.readings = sorted({term.reading for term in terms}, key=lambda pair: pair[::-1])
+        self.places = sorted({term.place for term in terms}, key=lambda pair: pair[::-1])
+
+    def __call__(self, term: Term) -> tuple[int, int]:
+        """Returns the two rows."""
+        return self.readings.index(term.reading), self.places.index(term.place)
+
+
+def key_maker(
+    templates: Sequence[Sequence[Term]], rows: TermRows
+) -> Callable[[Text, slice], np.ndarray]:
+    """Returns the function that gives these templates' keys at some tokens, a row for each."""
+    longest = max(map(len, templates))
+    padded = [[BIAS] * (longest - len(terms)) + [*terms] for terms in templates]  # Leading zeros.
+    distinct = sorted({*itertools.chain(*padded)})
+    readings, places = np.transpose([*map(rows, distinct)])
+    first, *others = np.transpose([[*map(distinct.index, terms)] for terms in padded])
+
+    def keys(text: Text, tokens: slice) -> np.ndarray:
+        cells = text.words[places, tokens]
+        cells += (readings * text.values.shape[1])[:, None]
+        digits = text.values.take(cells)
+        keys = digits.take(first, axis=0)
+        for terms in others:
             keys *= MIXER
-            keys += digit
+            keys += digits.take(terms, axis=0)
         return keys
+
+    return keys
 
 
 def text_reader(
-    terms: Iterable[Term],
+    rows: TermRows,
     functions: Functions,
     values: Values,
     gazetteer: Gazetteer | None,
@@ -62,34 +91,41 @@ def text_reader(
     learn: bool,
 ) -> Callable[[Sentences], Text]:
     """Returns the function that reads sentences. With `learn`, it adds new results to `values`."""
-    terms = {BIAS, *terms}
-    places, margin = {term.place for term in terms}, max(abs(term.offset) for term in terms)
-    numberings = {}
-    for column in sorted({term.column for term in terms}):
-        readings = sorted({term.reading for term in terms - {BIAS} if term.column == column})
+    offsets, margin = np.array(rows.places)[:, :1], max(abs(offset) for offset, _ in rows.places)
+    blank = np.zeros((len(rows.readings), 2), np.uint64)
+    columns = {}
+    for column in sorted({column for _, column in rows.places}):
+        readings = [r for r in rows.readings if r[1] == column and r != BIAS.reading]
         readers = [(function_named(r[0], functions), values.setdefault(r, {})) for r in readings]
         numbered = functools.partial(_numbers, readers, learn)
-        numberings[column] = readings, numbered if learn else _memoized(numbered)
+        of_values = _run(rows.readings, readings)
+        of_words = _run(rows.places, [place for place in rows.places if place[1] == column])
+        columns[column] = of_values, of_words, numbered if learn else _memoized(numbered)
+        blank[of_values] = _BEFORE, _AFTER
+    of_tokens = columns.keys() - {LISTED}
 
     def read(sentences: Sentences) -> Text:
-        tokens = Tokens.of(sentences, numberings.keys() - {LISTED})
+        tokens = Tokens.of(sentences, of_tokens)
         if gazetteer is not None:
             listed = gazetteer.column(tokens.columns[0], tokens.lengths)
             tokens = Tokens(tokens.lengths, {**tokens.columns, LISTED: listed})
         size = 2 + max(len(column.words) for column in tokens.columns.values())
-        text = Text({BIAS.reading: np.zeros(size, np.uint64)}, {}, tokens.lengths)
         line, positions = _laid_out(tokens.lengths, margin)
-        for column, (readings, numbered) in numberings.items():
+        table, seen = np.zeros((len(blank), size), np.uint64), positions + offsets
+        table[:, :2] = blank
+        for column, (of_values, of_words, numbered) in columns.items():
             words, numbers = tokens.columns[column]
-            table = np.zeros((len(readings), size), np.uint64)
-            table[:, :2] = _BEFORE, _AFTER
-            table[:, 2 : 2 + len(words)] = numbered(words).T
-            text.values.update(zip(readings, table, strict=True))
+            table[of_values, 2 : 2 + len(words)] = numbered(words).T
             line[positions] = 2 + numbers
-            text.words.update({p: line.take(positions + p[0]) for p in places if p[1] == column})
-        return text
+            seen[of_words] = line.take(seen[of_words])
+        return Text(table, seen, tokens.lengths)
 
     return read
+
+
+def _run(items: list[Any], some: list[Any]) -> slice:
+    """Returns where some items stand, which are consecutive."""
+    return slice(items.index(some[0]), items.index(some[-1]) + 1) if some else slice(0)
 
 
 def _numbers(
@@ -98,17 +134,18 @@ def _numbers(
     """Returns the numbers of the functions' results, of shape `[words, functions]`."""
     composed = [unicodedata.normalize("NFC", word) for word in words]
     lowered = list(map(str.lower, composed))
-    table = np.empty((len(words), len(functions)), np.uint32)
-    for column, (function, known) in zip(table.T, functions, strict=True):
+    columns, unknown = list[Iterable[int]](), itertools.repeat(_UNKNOWN)
+    for function, known in functions:
         results = function(composed, lowered)
         if learn:
             fresh = itertools.count(len(SPECIAL_VALUES) + len(known))
             grown = collections.defaultdict(fresh.__next__, known)
-            column[:] = np.fromiter(map(grown.__getitem__, results), np.uint32)
+            columns.append(list(map(grown.__getitem__, results)))
             known.update(grown)
         else:
-            column[:] = list(map(known.get, results, itertools.repeat(_UNKNOWN)))
-    return table
+            columns.append(map(known.get, results, unknown))
+    table = np.fromiter(itertools.chain(*columns), np.uint32, len(functions) * len(words))
+    return table.reshape(len(functions), len(words)).T
 
 
 def _memoized(numbers: _Numbering) -> _Numbering:
@@ -132,7 +169,7 @@ def _laid_out(lengths: np.ndarray, margin: int) -> tuple[np.ndarray, np.ndarray]
 
     A sentence has `margin` zeros before it, and as many ones after it. Words are numbered from 2.
     """
-    runs = np.full((len(lengths), 3), margin)
-    runs[:, 1] = lengths
-    line = (np.arange(runs.size) * 2 % 3).repeat(runs.ravel())  # 0, 2 and 1, over and over.
+    runs = np.empty((len(lengths), 3), int)
+    runs[:], runs[:, 1] = margin, lengths
+    line = np.frombuffer(bytes([0, 2, 1]) * len(runs), np.uint8).astype(int).repeat(runs.ravel())
     return line, (line == 2).nonzero()[0]

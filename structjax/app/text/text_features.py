@@ -17,7 +17,15 @@ from structjax.app.data.key_index import MIXER, by_frequency, finder, small_find
 from structjax.app.data.sequences import checked_sequences
 from structjax.app.data.token_columns import Sentences, cells_of, narrowed
 from structjax.app.text.gazetteer import Gazetteer
-from structjax.app.text.template_keys import LISTED, SPECIAL_VALUES, Text, Values, text_reader
+from structjax.app.text.template_keys import (
+    LISTED,
+    SPECIAL_VALUES,
+    TermRows,
+    Text,
+    Values,
+    key_maker,
+    text_reader,
+)
 from structjax.app.text.templates import BIAS, Functions, Term, default_templates, parse
 
 GAZETTEER = "gazetteer"  # In templates, the function that gives a token's place in a listed name.
@@ -99,7 +107,8 @@ class TextFeatures:
         used = np.flatnonzero((weights[: self.num_features] != 0).any(axis=1))
         kept = dataclasses.replace(self, keys=self.keys[used], owners=self.owners[used])
         rows = np.vstack([weights[used], np.zeros_like(weights[:1])])  # The last is feature -1.
-        return lambda sentences: kept._times(kept._read(sentences), rows)
+        times = kept._adder(rows)
+        return lambda sentences: times(kept._read(sentences))
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickles without the caches."""
@@ -116,13 +125,16 @@ class TextFeatures:
         return [tuple(map(placed, parse(template))) for template in self.templates]
 
     @functools.cached_property
+    def _rows(self) -> TermRows:
+        return TermRows(itertools.chain(*self._terms))
+
+    @functools.cached_property
     def _read(self) -> Callable[[Sentences], Text]:
         return self._reader(self.values, learn=False)
 
     def _reader(self, values: Values, *, learn: bool) -> Callable[[Sentences], Text]:
         """Returns the function that numbers sentences' words. With `learn`, `values` grows."""
-        terms = itertools.chain(*self._terms)
-        read = text_reader(terms, self.functions, values, self.gazetteer, learn=learn)
+        read = text_reader(self._rows, self.functions, values, self.gazetteer, learn=learn)
         return lambda sentences: read(narrowed(sentences, self.used))
 
     @functools.cached_property
@@ -132,80 +144,89 @@ class TextFeatures:
         return np.split(self.owners.argsort(kind="stable"), sizes.cumsum()[:-1])
 
     @functools.cached_property
-    def _finders(self) -> tuple[dict[int, Any], Any]:
-        """The functions that look up the feature numbers of keys.
+    def _by_word(self) -> Callable[[Text], np.ndarray]:
+        """Gives the feature that each template of one term has for each distinct word."""
+        singles = list(itertools.chain(*self._groups[0].values()))
+        if not singles:
+            return lambda text: text.values[:0]
+        find = small_finder(self.keys, [self._owned[t] for t in singles])
+        readings = np.array([self._rows(*self._terms[t])[0] for t in singles])
+        return lambda text: find(text.values.take(readings, axis=0))
 
-        The first item has one for each template of one term, by the template's number. The second
-        serves all other templates.
-        """
-        (singles, joint), owned = self._groups, self._owned
-        small = {t: small_finder(self.keys, owned[t]) for group in singles.values() for t in group}
-        return small, joint and finder(self.keys, [owned[t] for t in joint])
-
-    def _features_by_template(self, text: Text) -> dict[int, np.ndarray]:
-        """Returns, by template, the number of its feature at each token.
-
-        A template of one term has a number for each distinct word instead.
-        """
-        (small, find), joint, terms = self._finders, self._groups[1], self._terms
-        features = {
-            t: find_word(text.values[terms[t][0].reading]) for t, find_word in small.items()
-        }
-        # For one sentence a search costs far more than its keys do, so templates share searches.
-        step = 1 + _KEYS_AT_ONCE // (1 + text.lengths.sum())
-        for first in range(0, len(joint), step):
-            some = slice(first, first + step)
-            keys = [text.keys(terms[t]) for t in joint[some]]
-            features.update(zip(joint[some], find(some, keys), strict=True))
-        return features
+    @functools.cached_property
+    def _by_token(self) -> Callable[[Text, slice], np.ndarray]:
+        """Gives the feature that each template of several terms has at some tokens."""
+        joint = self._groups[1]
+        find = finder(self.keys, [self._owned[t] for t in joint])
+        keys = key_maker([self._terms[t] for t in joint], self._rows)
+        return lambda text, tokens: find(keys(text, tokens))
 
     def _columns(self, text: Text) -> np.ndarray:
         """Returns the feature numbers, as `[templates, tokens]`, of sentences that are read."""
-        features = self._features_by_template(text)
-        for place, group in self._groups[0].items():
+        (singles, joint), by_word = self._groups, iter(self._by_word(text))
+        columns = np.empty((len(self.templates), text.words.shape[1]), np.int32)
+        for place, group in singles.items():
             for template in group:
-                features[template] = features[template].take(text.words[place])
-        return np.stack([features[t] for t in range(len(features))])
+                columns[template] = next(by_word).take(text.words[place])
+        for some in _slices(columns.shape[1], _KEYS_AT_ONCE // len(joint)) if joint else ():
+            columns[joint, some] = self._by_token(text, some)
+        return columns
 
     def _extended(self, sentences: Sentences) -> tuple[TextFeatures, Text]:
         """Returns the vocabulary with the sentences' new features, and the sentences as read."""
         values = {reading: dict(known) for reading, known in self.values.items()}
         text, new = self._reader(values, learn=True)(sentences), []
-        size = len(text.values[BIAS.reading])
-        counts = {place: np.bincount(words, minlength=size) for place, words in text.words.items()}
-        for (first, *others), old in zip(self._terms, self._owned, strict=True):
-            by_word = text.values[first.reading], counts[first.place]
-            keys = by_frequency(text.keys([first, *others])) if others else by_frequency(*by_word)
+        counts = [np.bincount(words, minlength=text.values.shape[1]) for words in text.words]
+        for terms, old in zip(self._terms, self._owned, strict=True):
+            if len(terms) > 1:
+                keys = by_frequency(key_maker([terms], self._rows)(text, slice(None))[0])
+            else:
+                reading, place = self._rows(*terms)
+                keys = by_frequency(text.values[reading], counts[place])
             new.append(keys[np.isin(keys, self.keys[old], assume_unique=True, invert=True)])
         owners = np.arange(len(new), dtype=np.int32).repeat(list(map(len, new)))
         keys, owners = np.concatenate([self.keys, *new]), np.append(self.owners, owners)
         return dataclasses.replace(self, values=values, keys=keys, owners=owners), text
 
     @functools.cached_property
-    def _groups(self) -> tuple[dict[tuple[int, int], list[int]], list[int]]:
-        """The templates of one term, by the place that they read, and those of several terms.
+    def _groups(self) -> tuple[dict[int, list[int]], list[int]]:
+        """The templates of one term, by the row of words that they read, and those of several.
 
         Their order is that in which weights are added up, so it settles ties between tags.
         """
-        singles: dict[tuple[int, int], list[int]] = collections.defaultdict(list)
+        singles: dict[int, list[int]] = collections.defaultdict(list)
         joint: dict[tuple[Term, ...], list[int]] = collections.defaultdict(list)
         for number, terms in enumerate(self._terms):
             shifted = tuple(term._replace(offset=term.offset - terms[0].offset) for term in terms)
-            (joint[shifted] if len(terms) > 1 else singles[terms[0].place]).append(number)
-        places = sorted(singles, key=lambda place: place[::-1])
-        by_place = {place: sorted(singles[place], key=self._terms.__getitem__) for place in places}
+            (joint[shifted] if len(terms) > 1 else singles[self._rows(*terms)[1]]).append(number)
+        by_place = {p: sorted(singles[p], key=self._terms.__getitem__) for p in sorted(singles)}
         return by_place, list(itertools.chain(*joint.values()))
 
-    def _times(self, text: Text, weights: np.ndarray) -> np.ndarray:
-        """Returns `transform`'s matrix times the weights, without building it."""
-        (singles, joint), features = self._groups, self._features_by_template(text)
-        products = np.zeros((text.lengths.sum(), weights.shape[1]), weights.dtype)
-        for place, group in singles.items():
-            by_word = _summed(weights, [features[t] for t in group])
-            products += by_word.take(text.words[place], axis=0)
-        if joint:
-            products += _summed(weights, [features[t] for t in joint])
-        return products
+    def _adder(self, weights: np.ndarray) -> Callable[[Text], np.ndarray]:
+        """Returns the function that computes `transform`'s matrix times the weights."""
+        (singles, joint), width = self._groups, weights.shape[1]
+        bounds = itertools.pairwise([0, *itertools.accumulate(map(len, singles.values()))])
+        groups, places = [slice(*ends) for ends in bounds], np.array([*singles], int)
+        firsts = np.arange(len(places))[:, None]
+        step = _NUMBERS_AT_ONCE // len(self.templates) // width
+
+        def times(text: Text) -> np.ndarray:
+            features, size = self._by_word(text), text.values.shape[1]
+            by_word = np.empty((len(groups), size, width), weights.dtype)
+            for some in _slices(size, step):
+                rows = weights.take(features[:, some], axis=0)
+                for group, sums in zip(groups, by_word[:, some], strict=True):
+                    np.add.reduce(rows[group], out=sums)
+            by_word = by_word.reshape(-1, width)
+            products = np.empty((text.words.shape[1], width), weights.dtype)
+            for some in _slices(len(products), 4 * step):
+                rows = by_word.take(text.words[places, some] + firsts * size, axis=0)
+                sums = np.add.reduce(rows, out=products[some])
+                if joint:
+                    sums += np.add.reduce(weights.take(self._by_token(text, some), axis=0))
+            return products
+
+        return times
 
     def _named(self, template: int, keys: np.ndarray) -> Any:
         """Names a template's features by trying all values of its terms but the last."""
@@ -226,14 +247,9 @@ class TextFeatures:
         return [f"{name}={'|'.join(part)}" for part in zip(*parts, strict=True)]
 
 
-def _summed(weights: np.ndarray, features: list[np.ndarray]) -> np.ndarray:
-    """Returns the sum of the weights of each row's features, given those of each template."""
-    columns = np.array(features)
-    sums = np.empty((columns.shape[1], weights.shape[1]), weights.dtype)
-    step = 1 + _NUMBERS_AT_ONCE // len(columns) // sums.shape[1]
-    for some in (slice(first, first + step) for first in range(0, len(sums), step)):
-        np.add.reduce(weights.take(columns[:, some], axis=0), out=sums[some])
-    return sums
+def _slices(size: int, step: int) -> list[slice]:
+    """Returns the slices that cover `size` items, about `step` at a time."""
+    return [slice(first, first + step + 1) for first in range(0, size, step + 1)]
 
 
 def indicators(columns: np.ndarray, width: int, dtype: type = np.float32) -> scipy.sparse.csr_array:

@@ -12,5 +12,5 @@ KEYS = st.lists(SMALL | st.integers(0, 2**64 - 1) | st.just(LAST), max_size=40, 
 @given(keys=KEYS | st.lists(SMALL, unique=True), wanted=KEYS)
 def test_keys_are_found_as_a_list_would_find_them(keys, wanted):
     find = finder(np.array(keys, np.uint64), [np.arange(len(keys))])
-    (found,) = find([0], np.array([wanted + keys], np.uint64))
+    (found,) = find(np.array([wanted + keys], np.uint64))
     assert found.tolist() == [keys.index(key) if key in keys else -1 for key in wanted + keys]

@@ -59,7 +59,7 @@ class SpanFeatures:
         """
         sentences = checked_tokens(sentences)
         find = finder(self.keys, [np.arange(self.num_features)])
-        columns = np.vstack([find([0], [keys]) for keys in self._keys(sentences)])
+        columns = np.vstack([find(keys[None]) for keys in self._keys(sentences)])
         x = indicators(columns, self.num_features)
         return x, span_sites.checked_spans(list(map(len, sentences)))
 

@@ -16,7 +16,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 import platformdirs
-import tqdm
 
 Encode = Callable[[list[Sequence[str]]], Iterable[tuple[int, np.ndarray]]]
 Say = Callable[[str], None]
@@ -56,6 +55,8 @@ def through_cache(
     total = sum(len(distinct[key]) for key in missing)
     encoded = iter(encode([distinct[key] for key in missing]) if missing else ())
     first = list(itertools.islice(encoded, 1))  # A refusal comes before any word of the cache.
+    import tqdm  # A model without embeddings loads a tenth sooner without it.
+
     hidden = None if progress is None else not progress
     with (
         _writer(keep) as write,
