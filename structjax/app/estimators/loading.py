@@ -60,7 +60,10 @@ class _Unfinished:
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:  # `isinstance` asks for this.
-        return type(self._finished())
+        return pkgutil.resolve_name(self._estimator)
+
+    def __copy__(self) -> Any:
+        return self._finished().__copy__()
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         return self._finished().__reduce_ex__(protocol)
@@ -72,7 +75,7 @@ class _Unfinished:
         return dir(self._finished())
 
     def _finished(self) -> Any:
-        vars(object)["__class__"].__set__(self, pkgutil.resolve_name(self._estimator))
+        vars(object)["__class__"].__set__(self, self.__class__)
         return self
 
 
