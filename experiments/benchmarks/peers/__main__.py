@@ -15,7 +15,7 @@ from absl import flags
 from experiments import binary
 from experiments.benchmarks import growth
 from experiments.benchmarks.measuring import in_new_process
-from experiments.benchmarks.peers import comparison, kernels, tagging
+from experiments.benchmarks.peers import answering, comparison, kernels, tagging
 
 _JOBS = {
     "epoch": (tagging.epoch, "conll2002"),
@@ -26,7 +26,7 @@ _JOBS = {
     "mrda": (kernels.mrda, "mrda"),
     "scoring": (kernels.scoring, None),
 }
-_CASES = binary.choices_flag("cases", [*_JOBS, "growth"])
+_CASES = binary.choices_flag("cases", [*_JOBS, "answering", "growth"])
 _PAGE = flags.DEFINE_string("page", None, "A Markdown file whose rows for these cases to replace.")
 
 
@@ -42,6 +42,11 @@ def experiment(output_dir: pathlib.Path) -> binary.Results:
     idle = in_new_process(comparison.idle)["peak_gb"]
     print(f"A process that has only imported the libraries and run JAX once holds {idle:.2f} GB.")
     results: binary.Results = {"idle_gb": idle} | {row.work: row._asdict() for row in found}
+    if "answering" in _CASES.value:
+        answers = list(answering.answering(binary.corpus_dir("conll2002", among_all=True)))
+        print(tabulate.tabulate([row.cells for row in answers], answering.HEADERS, "github"))
+        results |= {row.work: row._asdict() for row in answers}
+        rows += [row.cells for row in answers]
     if "growth" in _CASES.value:
         results["growth"] = growth.measured(growth.CASES, output_dir, among_all=True)
         rows += growth.rows(results["growth"])

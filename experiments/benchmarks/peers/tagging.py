@@ -2,21 +2,15 @@
 
 import compileall
 import pathlib
-import statistics
 import tempfile
-import time
 from collections.abc import Iterator
 from typing import Any
 
-import pycrfsuite
-
 import structjax as sj
-from experiments.baselines.crfsuite_command import features
 from experiments.benchmarks import chains
 from experiments.benchmarks.measuring import command, in_new_process
 from experiments.benchmarks.peers.comparison import (
     Comparison,
-    Found,
     in_processes,
     in_turns,
     timed_by,
@@ -72,12 +66,6 @@ def commands(directory: pathlib.Path) -> Iterator[Comparison]:
         ):
             sides = (side | {"score": score} for side, score in zip(found, scores, strict=True))
             yield Comparison(f"{work}, whole process", "python-crfsuite", *sides)
-        yield Comparison(
-            "one sentence from Python, median",
-            "python-crfsuite",
-            in_new_process(_sentences, dev, ours, False),
-            in_new_process(_sentences, dev, theirs, True),
-        )
 
 
 def _span_f1(gold: pathlib.Path, output: pathlib.Path, *words: Any) -> float:
@@ -85,19 +73,3 @@ def _span_f1(gold: pathlib.Path, output: pathlib.Path, *words: Any) -> float:
     sentences = output.read_text("utf-8").strip().split("\n\n")  # Our reader skips predictions.
     predicted = [[line.split()[-1] for line in lines.split("\n")] for lines in sentences]
     return 100 * sj.sequence_scores(read_columns(gold, keep=1).tags, predicted)["span_f1"]
-
-
-def _sentences(data: pathlib.Path, model: pathlib.Path, is_peer: bool) -> Found:
-    if is_peer:
-        (tagger := pycrfsuite.Tagger()).open(str(model))
-    else:
-        tagger = sj.load(model)
-    times = []
-    for sentence in read_columns(data, keep=2).sentences:
-        began = time.perf_counter()
-        if is_peer:
-            tagger.tag(features([word for word, _ in sentence]))
-        else:
-            tagger.predict_single(sentence)
-        times.append(time.perf_counter() - began)
-    return {"seconds": statistics.median(times), "cold_seconds": times[0]}
