@@ -29,18 +29,10 @@ def checked_floats(x: Any, dtype: np.dtype | None = None) -> HostMatrix:
     if dtype is None:
         dtype = np.dtype(np.float32 if getattr(x, "dtype", None) == np.float32 else np.float64)
     is_sparse = not isinstance(x, np.ndarray) and scipy.sparse.issparse(x)
-    if not is_sparse:
-        try:
-            x = np.asarray(x)
-            with np.errstate(over="ignore"):  # Reported below, with its place.
-                x = x if x.dtype.kind == "c" else x.astype(dtype, copy=False)
-        except (TypeError, ValueError) as error:
-            raise ValueError(f"x must be a matrix of numbers: {error}") from None
-    if len(x.shape) != 2 or x.shape[1] == 0:
-        raise ValueError(f"x must have shape [rows, features], got {x.shape}")
-    if x.dtype.kind == "c":
-        raise ValueError("x must be real, got complex numbers")
+    x = x if is_sparse else real_array(x, dtype).astype(dtype, copy=False)
+    check_sites(x.shape, x.ndim == 2)
     if is_sparse:
+        _check_real(x)
         if x.shape[1] > most_columns:
             raise ValueError(f"x has {x.shape[1]:,} features, and the limit is 2^31 - 1")
         x = scipy.sparse.csr_array(x, dtype=dtype)
@@ -51,13 +43,38 @@ def checked_floats(x: Any, dtype: np.dtype | None = None) -> HostMatrix:
     return x
 
 
+def real_array(x: Any, floats: np.dtype) -> np.ndarray:
+    """Returns `x` as an array of `floats`, or of integers if it holds those."""
+    try:
+        x = np.asarray(x)
+        with np.errstate(over="ignore"):  # `check_finite` reports it, with its place.
+            x = x if x.dtype.kind in "ciu" else x.astype(floats, copy=False)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"x must be a matrix of numbers: {error}") from None
+    _check_real(x)
+    return x
+
+
+def check_sites(shape: tuple[int, ...], has_right_axes: bool) -> None:
+    """Raises unless `x`, of this shape, has an input for each site."""
+    if not has_right_axes or 0 in shape[1:]:
+        raise ValueError(f"x must have shape [rows, features], got {shape}")
+
+
+def _check_real(x: Any) -> None:
+    if x.dtype.kind == "c":
+        raise ValueError("x must be real, got complex numbers")
+
+
 def check_finite(matrix: HostMatrix) -> None:
-    """Raises with the row and column of the first NaN or infinity."""
-    if not np.isfinite(matrix if isinstance(matrix, np.ndarray) else matrix.data).all():
+    """Raises with the place of the first NaN or infinity."""
+    dense = isinstance(matrix, np.ndarray)
+    if not np.isfinite(matrix if dense else matrix.data).all():
         entries = scipy.sparse.coo_array(matrix)
         bad = np.flatnonzero(~np.isfinite(entries.data))[0]
+        place = ", ".join(str(along[bad]) for along in entries.coords)
         raise ValueError(
-            f"x[{entries.row[bad]}, {entries.col[bad]}] is {entries.data[bad]} as {matrix.dtype}: "
+            f"x[{place}] is {entries.data[bad]} as {matrix.dtype}: "
             "inputs must be finite, not NaN or inf"
         )
 

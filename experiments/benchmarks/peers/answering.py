@@ -1,7 +1,6 @@
 """How soon a tagger of names answers in a new process, and how evenly, beside CRFsuite."""
 
 import compileall
-import functools
 import json
 import pathlib
 import tempfile
@@ -55,8 +54,9 @@ def answering(directory: pathlib.Path) -> Iterator[Answering]:
                     file.write("\n")
             command("structjax", "train", "--data", train, "--model", ours)
             command("experiments.baselines.crfsuite_command", "train", train, theirs)
-            sides = ("structjax", dev, ours), ("crfsuite", dev, theirs)
-            found = in_turns(*(functools.partial(_asked, *side) for side in sides), rounds=9)
+            found = in_turns(
+                lambda: _asked("structjax", dev, ours), lambda: _asked("crfsuite", dev, theirs), 9
+            )
             yield Answering(f"{count:,} sentences", *found)
 
 

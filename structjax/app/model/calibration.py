@@ -141,7 +141,7 @@ class Calibration:
         def fitted() -> dict[str, Any] | None:
             if (temperature := temperatures.fitted((scored, truth))) is None:
                 return None
-            ratio = temperature / temperatures.spread(scored.potentials)
+            ratio = temperature / temperatures.spread(scored.potentials.sites)
             return {"examples": examples.tolist(), "ratio": ratio}
 
         return fitted
@@ -151,7 +151,7 @@ class Calibration:
         if not probed:
             return None
         later, _ = self._scored(state, np.array(probed["examples"]))
-        return probed["ratio"] * temperatures.spread(later.potentials)
+        return probed["ratio"] * temperatures.spread(later.potentials.sites)
 
     def _scored(self, state: State, examples: np.ndarray) -> HeldOut:
         """Returns the potentials of some training examples, and their gold labels as 0/1."""

@@ -13,7 +13,6 @@ import numpy as np
 from structjax.app.protocols.scored import Scored
 from structjax.core import shapes
 from structjax.core.protocols.structure import Structure
-from structjax.host.predict import Potentials
 
 # Examples' potentials, with `Task.truth` of their outputs, which is masked where it is unknown.
 HeldOut = tuple[Scored, np.ndarray]
@@ -40,7 +39,7 @@ def fitted(*held_out: HeldOut, least_sites: int = _LEAST_SITES) -> float | None:
     # by their frequency. Otherwise a few examples that are all right would mean certainty.
     prior = sum(np.asarray(truth.sum(axis=0)) for _, truth in samples) / sites
     samples = [(scored, (sites * truth + prior) / (sites + 1)) for scored, truth in samples]
-    centre = np.log(np.mean([spread(scored.potentials) for scored, _ in samples]) / 2)
+    centre = np.log(np.mean([spread(scored.potentials.sites) for scored, _ in samples]) / 2)
 
     @functools.cache
     def brier(logarithm: float) -> float:
@@ -106,9 +105,9 @@ def choices_per_site(structure: Structure) -> int:
     return 2 ** layout.groups[0] if enumerated else layout.width + layout.shared
 
 
-def spread(potentials: Potentials) -> float:
+def spread(sites: np.ndarray) -> float:
     """Returns the typical size of a potential."""
-    return float(np.sqrt(np.square(potentials.sites, dtype=float).mean())) or 1.0
+    return float(np.sqrt(np.square(sites, dtype=float).mean())) or 1.0
 
 
 def _golden_section(function: Callable[[float], float], low: float, high: float) -> float:

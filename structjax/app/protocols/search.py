@@ -45,8 +45,8 @@ class NumPyPotentials:
     for_jax: Callable[[np.ndarray, np.ndarray], Potentials]  # Of `sites` and `lengths`.
     sites: np.ndarray
     lengths: np.ndarray
-    allowed: np.ndarray | None = None  # Which columns each site may have.
-    contexts: None = None
+    allowed: Any = None  # Which columns each site may have.
+    contexts: Any = None  # Its structures take none.
 
     def best(self) -> np.ndarray:
         """Returns the best output of each example."""

@@ -9,11 +9,12 @@ from jaxtyping import Array, Float, Int, Scalar
 
 from structjax.core import shapes
 from structjax.core._xla import xla
+from structjax.core.matrices import HostMatrix
 from structjax.core.packing.contexts import Contexts, HostContexts
 from structjax.core.partial import Allowed
 from structjax.core.parts import Layout
 from structjax.core.pytrees import pytree, static
-from structjax.core.rows.inputs import HostMatrix, matrix_rows
+from structjax.core.rows.inputs import matrix_rows
 from structjax.core.rows.protocol import Rows
 
 BLOCK = 256  # Sites in a block of short examples.

@@ -8,11 +8,11 @@ import numpy as np
 from jaxtyping import Array, Float, Scalar
 
 from structjax.core.kernels import Kernel
+from structjax.core.matrices import HostMatrix
 from structjax.core.packing.dataset import Dataset
 from structjax.core.parts import Layout, Parts, Weights, weights_of
 from structjax.core.protocols.sweep import Sweep
 from structjax.core.pytrees import Component, undefined
-from structjax.core.rows.inputs import HostMatrix
 from structjax.core.rows.protocol import Rows
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ForwardRef, TypeAlias
+from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -14,6 +14,13 @@ from jaxtyping import Array, ArrayLike, Float, Int
 
 from structjax.core import checks, shapes
 from structjax.core._xla.promotion import lenient
+from structjax.core.matrices import (
+    HostMatrix,
+    check_finite,
+    check_sites,
+    checked_floats,
+    real_array,
+)
 from structjax.core.pytrees import named, pytree, static, under
 from structjax.core.rows.dense import DenseRows, flattened
 from structjax.core.rows.integers import fit_in_floats, is_integer, narrowed
@@ -21,11 +28,6 @@ from structjax.core.rows.pairs import Pairs
 from structjax.core.rows.protocol import Rows
 from structjax.core.rows.sparse import SparseRows
 from structjax.core.rows.views import ViewMatrices, Views
-
-if TYPE_CHECKING:
-    HostMatrix: TypeAlias = np.ndarray | scipy.sparse.csr_array
-else:  # The same, without importing `scipy.sparse`.
-    HostMatrix = np.ndarray | ForwardRef("scipy.sparse.csr_array", module=__name__)
 
 _ONE_EXAMPLE = "For a trainer's methods, x must be one example: use jax.vmap for several"
 
@@ -117,7 +119,7 @@ def example_rows(
         is_real = jnp.arange(len(values)) < length
         values = jnp.where(jnp.expand_dims(is_real, range(1, values.ndim)), values, 0)
     if checks.is_concrete(values):
-        _check_finite(np.asarray(values))
+        check_finite(np.asarray(values))
     if isinstance(x, Sparse):
         features = jnp.asarray(x.features)
         outside = (values != 0) & ((features < 0) | (features >= x.num_features))
@@ -138,16 +140,16 @@ def unwrapped(x: Any, *, as_given: bool) -> Any:
     return x
 
 
-def _numbers(x: np.ndarray, floats: np.dtype, as_given: bool) -> np.ndarray:
-    """Returns an array as `floats`, unless it holds integers that are wanted `as_given`."""
-    return narrowed(x) if as_given and is_integer(x) else x.astype(floats, copy=False)
-
-
 def _has_site_shape(x: Any, axes: int, as_given: bool) -> bool:
     """Returns whether one site's input may have so many axes. Only a user's kernel takes none."""
     if isinstance(x, Sparse) or scipy.sparse.issparse(x):
         return axes == 1
     return axes >= (0 if as_given else 1)
+
+
+def _numbers(x: np.ndarray, floats: np.dtype, as_given: bool) -> np.ndarray:
+    """Returns an array as `floats`, unless it holds integers that are wanted `as_given`."""
+    return narrowed(x) if as_given and is_integer(x) else x.astype(floats, copy=False)
 
 
 def matrix_rows(matrix: HostMatrix, *, rows: int = 0, blank: int = 0, row_size: int = 1) -> Rows:
@@ -226,65 +228,32 @@ def _checked_views(parts: dict[str, Any], rows: list[int]) -> dict[str, Any]:
     return dict(sorted(parts.items()))
 
 
-def checked_matrix(x: Any, *, raw: bool = False, as_given: bool = False) -> HostMatrix:
+def checked_matrix(x: Any, *, as_given: bool = False) -> HostMatrix:
     """Returns an array, SciPy matrix or `Sparse` on the host, with a finite input for each site.
 
     Args:
         x: `[sites, features]`, or a dense `[sites, ...]`, or a dict of those by view.
-        raw: Whether it is a matrix that will be scaled and lose its unused columns later. It then
-            keeps float64 precision, and may have 2^31 columns.
         as_given: Whether it is for a user's kernel. Dense integers then do not become floats, and a
             site's input may be a scalar.
     """
     if isinstance(x, ViewMatrices):
         x = x.parts
     if isinstance(x, Mapping) and not scipy.sparse.issparse(x):
-        parts = {name: checked_matrix(part, raw=raw, as_given=as_given) for name, part in x.items()}
+        parts = {name: checked_matrix(part, as_given=as_given) for name, part in x.items()}
         return ViewMatrices(_checked_views(parts, [part.shape[0] for part in parts.values()]))
     if isinstance(x, Pairs):
         return x
     if not checks.is_concrete(x):
         raise TypeError("x is checked on the host, so it cannot be an argument of jit or vmap")
     dtype = jnp.result_type(float)
-    if raw and getattr(x, "dtype", None) != dtype:
-        dtype = np.dtype(np.float64)
-    if not isinstance(x, Sparse) and not scipy.sparse.issparse(x):
-        try:
-            x = np.asarray(x)
-            with np.errstate(over="ignore"):  # Reported below, with its place.
-                x = x if x.dtype.kind in "ciu" else x.astype(dtype, copy=False)
-        except (TypeError, ValueError) as error:
-            raise ValueError(f"x must be a matrix of numbers: {error}") from None
-        x = _numbers(x, dtype, as_given) if is_integer(x) else x
-    axes = len(x.shape) - 1
-    if not _has_site_shape(x, axes, as_given) or (raw and axes != 1) or 0 in x.shape[1:]:
-        raise ValueError(f"x must have shape [rows, features], got {x.shape}")
-    if isinstance(x, Sparse):
-        x = _to_scipy(x)
-    if x.dtype.kind == "c":
-        raise ValueError("x must be real, got complex numbers")
-    if scipy.sparse.issparse(x):
-        if x.shape[1] > np.iinfo(np.int32).max + raw:
-            raise ValueError(f"x has {x.shape[1]:,} features, and the limit is 2^31 - 1")
-        x = scipy.sparse.csr_array(x, dtype=dtype)
-        if not x.has_canonical_format:
-            x = x.copy()  # The caller's matrix stays as it is.
-            x.sum_duplicates()
-    _check_finite(x)
+    if isinstance(x, Sparse) or scipy.sparse.issparse(x):
+        check_sites(x.shape, _has_site_shape(x, len(x.shape) - 1, as_given))
+        return checked_floats(_to_scipy(x) if isinstance(x, Sparse) else x, dtype)
+    x = real_array(x, dtype)
+    x = _numbers(x, dtype, as_given) if is_integer(x) else x
+    check_sites(x.shape, _has_site_shape(x, x.ndim - 1, as_given))
+    check_finite(x)
     return x
-
-
-def _check_finite(matrix: HostMatrix) -> None:
-    """Raises with the place of the first NaN or infinity."""
-    dense = isinstance(matrix, np.ndarray)
-    if not np.isfinite(matrix if dense else matrix.data).all():
-        entries = scipy.sparse.coo_array(matrix)
-        bad = np.flatnonzero(~np.isfinite(entries.data))[0]
-        place = ", ".join(str(along[bad]) for along in entries.coords)
-        raise ValueError(
-            f"x[{place}] is {entries.data[bad]} as {matrix.dtype}: "
-            "inputs must be finite, not NaN or inf"
-        )
 
 
 def _to_scipy(x: Sparse) -> scipy.sparse.csr_array:
