@@ -16,7 +16,7 @@ from structjax.core.rows.protocol import Matrices, Rows
 
 _CHUNK = 32  # Rows that are computed at a time, where only the changed sites are needed.
 _LARGE_CHUNK = 1024  # The same, where all sites are.
-_LEAST_TOKENS = 1024  # Tokens are padded to this many at least, so that batches share a program.
+LEAST_TOKENS = 1024  # Tokens are padded to this many at least, so that batches share a program.
 
 
 @pytree
@@ -140,7 +140,7 @@ class Pairs(Rows):
         used = first + np.flatnonzero(is_used[:-1])
         numbers = np.append(is_used[:-1].cumsum() - 1, -1).astype(np.int32)
         tokens = jax.tree.map(
-            lambda t: shapes.padded(t[used], shapes.rounded(len(used), _LEAST_TOKENS)), self.tokens
+            lambda t: shapes.padded(t[used], shapes.rounded(len(used), LEAST_TOKENS)), self.tokens
         )
         left, right = (shapes.padded(numbers[at], rows, -1) for at in ends)
         return Pairs(tokens, left, right, self.join, self.num_features)  # type: ignore[arg-type]

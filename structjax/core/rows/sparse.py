@@ -26,7 +26,7 @@ _T = TypeVar("_T")
 _ENTRIES_PER_STEP = 20  # Gathers that one fused loop of `matmul` adds up.
 _UPDATES_PER_STEP = 5  # Entries that one step of `each_entry` visits, so that cache misses overlap.
 _ROWS_PER_STEP = 128  # Long rows that `matmul` multiplies at a time.
-_SMALL_POOL = 2**18  # Up to this many entries, the pool has room for `row_size` in every row.
+SMALL_POOL = 2**18  # Up to this many entries, the pool has room for `row_size` in every row.
 _TILE_ENTRIES = 2**17  # `dot_with` takes memory for the entries of a tile times its rows.
 
 
@@ -61,12 +61,12 @@ class SparseRows(Rows):
         then empty ones without room, up to `rows` in all.
         """
         lengths = np.diff(matrix.indptr)
-        row_size = _rounded_row_size(int(lengths.max(initial=row_size)))
+        row_size = rounded_row_size(int(lengths.max(initial=row_size)))
         counts = shapes.padded(np.append(lengths, np.full(blank, row_size)).astype(np.int32), rows)
         # Where memory allows, the pool's size follows from the other shapes, so JAX compiles less.
         pool, entries = rows * row_size, int(counts.sum())
-        if pool > max(_SMALL_POOL, 1.5 * entries):
-            pool = shapes.rounded(entries, _SMALL_POOL // 4)
+        if pool > max(SMALL_POOL, row_size, 1.5 * entries):
+            pool = shapes.rounded(entries, SMALL_POOL // 4)
         pool += row_size + _ENTRIES_PER_STEP
         starts = counts.cumsum(dtype=np.int32) - counts
         features = shapes.padded(matrix.indices.astype(np.int32, copy=False), pool)
@@ -315,7 +315,7 @@ class SparseRows(Rows):
         return jax.tree.map(jnp.ravel, moved)
 
 
-def _rounded_row_size(size: int) -> int:
+def rounded_row_size(size: int) -> int:
     """Rounds a row's size up to one of a few, so that similar data share a compiled program."""
     if size > gram.PAIRWISE_ENTRIES:
         return shapes.rounded(size)
