@@ -15,7 +15,7 @@ class Allowed(NamedTuple):
     `fit`. The mask alone constrains a search, as `allowed=` or through `structure.given(mask)`.
 
     A margin learner takes the best allowed output as gold, and charges only for parts that are not
-    allowed. `crf` raises the probability of all allowed outputs together.
+    allowed. An SVM does so in rounds. `crf` raises the probability of all allowed outputs together.
 
     Attributes:
         mask: Booleans. For label vectors `[labels, 2]`: whether each may be 0, and may be 1.

@@ -55,6 +55,8 @@ def fit(
         shuffle: Whether each pass takes a new random order.
         seed: The same seed gives the same model.
         state: A model to continue from, which stays as it is. Its support buffer grows as needed.
+            An SVM goes on from its working sets, under any `C`. It needs the same examples again,
+            in the same order, and new ones may follow them.
         on_epoch: Called after each pass with its number from 1, the state and the summed info.
             Training stops if it returns True.
         progress: Whether to show a progress bar. By default, only on a terminal or in a notebook.
@@ -96,9 +98,8 @@ def _continued(trainer: Trainer, state: State, x: Any) -> State:
     """Checks a trained state, and returns it ready to learn from the new inputs `x`."""
     check_complete(state)
     has_support = any(map(_is_support, jax.tree.leaves(state, is_leaf=_is_support)))
-    trainer.schedule.check_continuing(has_support)
+    state = trainer.schedule.continued(state, has_support)
     trainer.check_state(state)
-    state = state.replace(memories=None, objective=None)  # It may have been an SVM's.
     if trainer.schedule.has_local_steps or not has_support:
         return state
     # An optimizer's weights have a fixed shape, so they need a free row for each new site now.

@@ -214,6 +214,7 @@ class Loop:
                 f"no model met every margin in {progress.epoch} epochs: the data are not "
                 "separable, or too barely so. Use svm_l1 or svm_l2"
                 + ("" if diverging else ", or raise epochs")
+                + (". With partial gold, another seed may find one" if self.data.partial else "")
             )
         if objective.gap > self.tol and last:
             warnings.warn(
@@ -221,7 +222,7 @@ class Loop:
                 f"tol={self.tol}: raise epochs, lower C, or scale the kernel down",
                 stacklevel=6,
             )
-        return last or bool(objective.gap <= self.tol)
+        return last or (objective.gap <= self.tol and self.trainer.schedule.may_stop(progress.now))
 
     def _whole(self, placed: State) -> State:
         """Gathers a training state that may be spread over devices."""

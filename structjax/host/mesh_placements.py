@@ -28,7 +28,7 @@ _ROWS_PER_PIECE = 8192  # Of a whole model, on a device at one time.
 
 def on_mesh(trainer: Trainer, start: State | None, data: Dataset, mesh: Mesh) -> Placement:
     """Returns the placement that suits what the scorer's sweep can share."""
-    trainer.schedule.check_mesh()
+    trainer.schedule.check_mesh(data, start)
     shares = epochs.begin.eval_shape(trainer, start, data, ready=False).scores.shares
     if shares == "nothing":
         raise ValueError(

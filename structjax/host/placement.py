@@ -14,6 +14,7 @@ from structjax.core.rows.views import Views
 from structjax.core.training import epochs
 from structjax.core.training.state import Info, State
 from structjax.core.training.trainer import Trainer
+from structjax.host import warm_start
 from structjax.host.compiling import host_jit
 
 
@@ -31,6 +32,8 @@ class Placement:
 
     def begin(self, start: State | None) -> State:
         """Returns the whole run before its first epoch."""
+        if start is not None and start.memories is not None:
+            return warm_start.begin(self.trainer, start, self.data)
         return epochs.begin(self.trainer, start, self.data)
 
     def placed(self, run: State) -> State:

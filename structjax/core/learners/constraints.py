@@ -1,6 +1,7 @@
 """Keeps an example's working set, the constraints that have a multiplier, in fixed arrays."""
 
 import dataclasses
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -18,7 +19,8 @@ class Constraints:
     """Constraints `<w, gold - rival> >= margin`, one for each entry.
 
     Entry 0 is the aggregate: the mean of all merged constraints, weighted by their multipliers. It
-    has no one rival, so it keeps its difference `gold - rival` in parts.
+    has no one rival, so it keeps its difference `gold - rival` in parts. Under partial gold, its
+    place among the rivals holds the *completion*: the allowed output that stands in for gold.
     """
 
     alpha: Float[Array, " entries"]  # Multipliers. Zero marks a free entry.
@@ -47,6 +49,11 @@ class Constraints:
         sites = jnp.where(jnp.arange(len(sites))[:, None] < statistics.length, sites, 0)
         aggregate = Parts(sites, *shared or [statistics.shared], statistics.length)  # type: ignore[call-arg]
         return Constraints(alpha, margins, gram, rivals, aggregate, structure, statistics)
+
+    @staticmethod
+    def completion(structure: Structure, length: Scalar, memory: Memory) -> Array:
+        """Returns the output that was gold when the constraints of partial gold were saved."""
+        return structure.layout.output(memory.sites[0][:, 0], length)
 
     def save(self) -> Memory:
         """Returns what must be kept for the next visit."""
@@ -112,6 +119,41 @@ class Constraints:
             gram=_with_row(self.gram, at, products),
             rivals=jnp.where(at.reshape(-1, *[1] * rival.ndim), rival, self.rivals),
         )
+
+    def with_completion(self, gold: Array) -> "Constraints":
+        """Returns these constraints against another completion, for `with_gram` to finish.
+
+        A rival follows the completion wherever the two agreed, if that leaves it an output, so that
+        it still differs from gold only by its errors. The aggregate cannot follow, and is dropped.
+        """
+        followed = jnp.where(self.rivals == self.rivals[0], gold, self.rivals)
+        is_output = jax.vmap(self.structure.is_valid)(followed).reshape(-1, *[1] * gold.ndim)
+        rivals = jnp.where(is_output, followed, self.rivals).at[0].set(gold)
+        is_rival = (rivals != gold).reshape(len(rivals), -1).any(axis=1)
+        moved = dataclasses.replace(
+            self,
+            alpha=jnp.where(is_rival, self.alpha, 0),
+            rivals=rivals,
+            gold=self.structure.statistics(gold),
+        )
+        return dataclasses.replace(moved, margins=moved.margins_against(gold))
+
+    def margins_against(self, gold: Array) -> Float[Array, " entries"]:
+        """Returns the margin that the structure asks over each rival in use, and otherwise zero."""
+        margins = jax.vmap(self.structure.margin, (None, 0))(gold, self.rivals[1:])
+        return jnp.where(self.alpha > 0, jnp.pad(margins, (1, 0)), 0)
+
+    def with_gram(self, respond: Callable[[Parts], Parts]) -> "Constraints":
+        """Returns these constraints with the inner products that a scorer's `respond` gives."""
+        entries, count = changed_sites(self.alpha[:, None])
+
+        def fill(i: Scalar, gram: Array) -> Array:
+            entry = xla.take(entries, i)
+            difference = self.combined(1.0 * (jnp.arange(len(gram)) == entry))
+            return xla.put(gram, entry, self.dots(respond(difference))[0])
+
+        gram = loops.loop(count, fill, jnp.zeros_like(self.gram), most=len(entries))
+        return dataclasses.replace(self, gram=gram)
 
     def _difference(self, entry: Scalar) -> Parts:
         """Returns the gold statistics less those of one rival of the working set."""

@@ -8,16 +8,19 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jaxtyping import ArrayLike, Scalar
 
 from structjax.core import checks
 from structjax.core.learners.online import find_rival, violation
+from structjax.core.parts import Parts
 from structjax.core.protocols.learner import Batch, Learner, Step, Visit
 from structjax.core.protocols.structure import check_log_partition
 from structjax.core.pytrees import pytree, static
 
 _ITERATIONS, _REMEMBERED = 100, 6  # Of L-BFGS, as in CRFsuite.
+_TIED = 1e-6  # Potentials that differ by no more count as equal.
 
 
 @pytree
@@ -53,8 +56,12 @@ class Gradient(Learner):
         if visit.allowed is None:
             seen = structure.statistics(visit.gold)
             score = visit.potentials.score(seen)
-        else:
+        elif self.full_batch:  # A line search needs the true gradient. See `full_batch.py`.
             score, seen = structure.given(visit.allowed).expectations(visit.potentials)
+        else:
+            nudge = _tie_breaker(visit.potentials, structure.layout.groups[0])
+            score, seen = structure.given(visit.allowed).expectations(visit.potentials + nudge)
+            score -= nudge.dot(seen)
         return Step((seen - expected) * visit.weight, jnp.maximum(total - score, 0))
 
     def init(self, weights: Any) -> Any:
@@ -83,6 +90,21 @@ class Gradient(Learner):
         search = {"value": value, "grad": gradient, "value_fn": penalised}
         updates, state = self.optimizer.update(gradient, state, weights, **search)
         return updates, state, value, optax.tree.get(state, "value")
+
+
+def _tie_breaker(potentials: Parts, columns: int) -> Parts:
+    """Returns fixed noise for each of a site's first `columns` potentials that equals another.
+
+    Tags that are always allowed together, such as the hidden tags of one class, start with equal
+    weights, and would get equal gradients for ever. Once they differ, they get no more noise.
+    """
+    sites = potentials.sites[:, :columns]
+    is_tied = (abs(sites[:, :, None] - sites[:, None]) <= _TIED).sum(axis=2) > 1
+    is_real = (jnp.arange(len(sites)) < potentials.length)[:, None]
+    noise = np.random.default_rng(0).normal(size=sites.shape)
+    noise = jnp.where(is_tied & is_real, noise, 0).astype(sites.dtype)
+    noise = jnp.pad(noise, ((0, 0), (0, potentials.sites.shape[1] - columns)))
+    return Parts(noise, jnp.zeros_like(potentials.shared), potentials.length)
 
 
 def crf(

@@ -8,9 +8,12 @@ improves that example's multipliers with the others held fixed.
 
 The paper's form with a threshold for each example is the same problem under the 0/1 cost: its `w`
 is twice this one, and its `C` four times.
+
+With partial gold, one allowed output stands in for gold: see `training/rounds.py`.
 """
 
 import dataclasses
+import functools
 from typing import Any, NamedTuple
 
 import chex
@@ -25,12 +28,14 @@ from structjax.core._xla import loops, xla
 from structjax.core._xla.promotion import lenient
 from structjax.core.learners.constraints import Constraints
 from structjax.core.learners.online import find_rival, violation
+from structjax.core.parts import Parts
 from structjax.core.protocols.learner import Learner, Memory, Step, Terms, Visit
 from structjax.core.protocols.structure import Structure
 from structjax.core.pytrees import pytree, static
 
 _PAIR_STEPS = 10  # More steps in a visit save no epochs.
 _TIE = 0.01  # Gains that differ by this share of their range count as equal.
+_CLEAR_GAIN = 5  # A new completion must save so many times the example's duality gap.
 
 
 @pytree
@@ -44,12 +49,25 @@ class WorkingSet(Learner):
     averages = False
     epochs = 200
 
+    @property
+    def schedule(self) -> str:
+        """The dual schedule that also takes partial gold, and goes on from a state."""
+        return "working_set"
+
     def memory(self, structure: Structure, gold: Array) -> Memory:
         """Returns an empty working set."""
         return Constraints.empty(structure, gold, self.capacity).save()
 
     def step(self, visit: Visit) -> Step:
         """Adds the most violating output to the working set, and improves the multipliers."""
+        if visit.allowed is None:
+            return self._improve(visit)
+        visit, change = _moved_to_gold(visit)
+        step = self._improve(visit)
+        return step._replace(change=step.change + change)
+
+    def _improve(self, visit: Visit) -> Step:
+        """Takes the step, given a working set that belongs to the visit's gold output."""
         structure, potentials, gold = visit.structure, visit.potentials, visit.gold
         rival, C = find_rival(visit, "max_loss"), self._weighted_C(visit)
         loss, difference = violation(visit, rival)
@@ -57,8 +75,7 @@ class WorkingSet(Learner):
         is_new = (loss > 0) & (visit.weight > 0) & ~known.holds(rival)
         known, entry = known.with_room(is_new)
 
-        real_sites = (jnp.arange(len(potentials.sites)) < potentials.length)[:, None]
-        response = visit.respond(difference * is_new, real_sites)
+        response = whole_response(visit, difference * is_new)
         scores, products = known.dots(potentials, response)
         added = is_new & (jnp.arange(len(scores)) == entry)
         products = jnp.where(added, response.dot(difference), products)
@@ -90,12 +107,82 @@ class WorkingSet(Learner):
             return Terms(norm, gain, C * slack, jnp.ones(()))
         return Terms(norm, gain - alpha.sum() ** 2 / (2 * C), C / 2 * slack**2, jnp.ones(()))
 
+    def completion(self, visit: Visit) -> Array:
+        """Returns the output that stands in for partial gold at a visit outside any round.
+
+        The best allowed output replaces the last visit's only if that saves clearly more than the
+        example's own duality gap. Otherwise completions would follow the noise of the steps.
+        """
+        held = _last_completion(visit)
+        known = Constraints.load(visit.structure, held, visit.memory)
+        losses, total = known.margins - known.dots(visit.potentials)[0], known.alpha.sum()
+        limit = self._weighted_C(visit) if self.slack == "l1" else total
+        lead, _ = violation(visit._replace(gold=held), visit.gold)
+        slack = violation(visit, find_rival(visit, "max_loss"))[0] + lead
+        gap = limit * slack - (known.alpha * losses).sum()
+        moves = (total == 0) | (limit * lead > _CLEAR_GAIN * gap)
+        return jnp.where(moves, visit.gold, held)
+
+    def measure_partial(self, visit: Visit) -> tuple[Terms, Array, Scalar]:
+        """Returns the terms of an example with partial gold, a completion, and what that saves.
+
+        The dual's terms are those of the completion that the working set belongs to. The primal's
+        are those of the returned one, which is the best allowed output unless that costs more.
+        """
+        structure, potentials = visit.structure, visit.potentials
+        held = _last_completion(visit)
+        old, new = self.measure(visit._replace(gold=held)), self.measure(visit)
+        if self.slack == "none":  # There is no penalty, so the multipliers price the new lead.
+            lead = potentials.dot(structure.statistics(visit.gold) - structure.statistics(held))
+            return old._replace(scale=new.scale), visit.gold, visit.memory.example[0].sum() * lead
+        penalty = jnp.minimum(old.penalty, new.penalty)
+        completion = jnp.where(new.penalty <= old.penalty, visit.gold, held)
+        return old._replace(penalty=penalty), completion, old.penalty - penalty
+
     def _weighted_C(self, visit: Visit) -> Scalar:
         """Returns `C` times the example's weight.
 
         An example of weight zero gets no rivals, so it gets plain `C`, which is safe to divide by.
         """
         return self.C * jnp.where(visit.weight > 0, visit.weight, 1)
+
+
+def whole_response(visit: Visit, change: Parts) -> Parts:
+    """Returns by how much a change of the model would move all of the example's potentials."""
+    potentials = visit.potentials
+    return visit.respond(change, (jnp.arange(len(potentials.sites)) < potentials.length)[:, None])
+
+
+def _last_completion(visit: Visit) -> Array:
+    """Returns the completion of an example's last visit, or before its first the best one."""
+    last = Constraints.completion(visit.structure, visit.potentials.length, visit.memory)
+    is_allowed = visit.structure.given(visit.allowed).is_valid(last)  # type: ignore[arg-type]
+    return jnp.where(is_allowed, last, visit.gold)
+
+
+def _moved_to_gold(visit: Visit) -> tuple[Visit, Parts]:
+    """Moves a working set from the completion of its last visit to that of this one.
+
+    The multipliers stay, so the model changes. Returns the visit after that change, and the change.
+    """
+    structure, potentials = visit.structure, visit.potentials
+    old = Constraints.completion(structure, potentials.length, visit.memory)
+    known = Constraints.load(structure, old, visit.memory)
+    respond = functools.partial(whole_response, visit)
+    nothing = Parts.zeros(structure.layout, len(potentials.sites), potentials.length)
+
+    def moved() -> tuple[Memory, Parts, Parts]:
+        after = known.with_completion(visit.gold).with_gram(respond)
+        change = nothing + after.combined(after.alpha) - known.combined(known.alpha)
+        return after.save(), potentials + respond(change), change
+
+    def kept() -> tuple[Memory, Parts, Parts]:
+        after = dataclasses.replace(known, rivals=known.rivals.at[0].set(visit.gold))
+        return after.save(), potentials, nothing
+
+    moves = (old != visit.gold).any() & (known.alpha > 0).any()
+    memory, potentials, change = lax.cond(moves, moved, kept)
+    return visit._replace(memory=memory, potentials=potentials), change
 
 
 @lenient

@@ -92,7 +92,7 @@ def terms(trainer: Trainer, run: State, data: Dataset, blocks: Scalar) -> tuple[
     """Adds up the learner's terms over the first `blocks`, while the model stands still."""
 
     def each(run: State, total: Terms, example: Checked) -> tuple[State, Terms]:
-        new = trainer.learner.measure(trainer.visit(run, example))  # type: ignore[misc]
+        run, new = trainer.schedule.measure(run, example.slot, trainer.visit(run, example))
         added = jax.tree.map(jnp.add, total, new)
         return run, added._replace(scale=jnp.maximum(total.scale, new.scale))
 
@@ -115,7 +115,8 @@ def measured(trainer: Trainer, run: State, data: Dataset) -> State:
     if run.objective is None:
         return run
     run, total = terms(trainer, run, data, data.num_blocks)
-    return run.replace(objective=objective_of(trainer, total))
+    run = run.replace(objective=objective_of(trainer, total))
+    return trainer.schedule.after_measuring(run, data)
 
 
 @lenient
@@ -185,12 +186,14 @@ def train(
 
     def epoch(run: State, number: Scalar) -> tuple[State, Info]:
         order = epoch_order(data, key, number)
-        return learn(trainer, run, data, order, (0, len(order.blocks)))
+        run, info = learn(trainer, run, data, order, (0, len(order.blocks)))
+        return measured(trainer, run, data) if data.partial else run, info  # It may end a round.
 
     numbers = jnp.arange(checks.whole("epochs", epochs))
     with loops.style("plain"):
         run, info = lax.scan(epoch, begin(trainer, None, data), numbers)
-        run = measured(trainer, run, data)
+        run = run if data.partial else measured(trainer, run, data)
+    run = run if run.objective is None else trainer.schedule.close(run)
     return run.replace(scores=run.scores.close(data)), info
 
 

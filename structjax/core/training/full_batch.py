@@ -19,6 +19,7 @@ from structjax.core.training.state import Info, State
 
 _EXAMPLES, _SITES, _NUMBERS = 32, 8192, 2**22  # At most, under one `vmap`.
 _SETTLED = 1e-6  # A step that lowers the objective by a smaller share counts as no update.
+_NUDGE = 0.3  # The root mean square of the potentials that twin columns start with.
 
 
 class FullBatch(minibatch.Minibatch):
@@ -38,6 +39,7 @@ class FullBatch(minibatch.Minibatch):
         """Returns a run with a new optimizer, whose kernel scorer has a row for every site."""
         if is_new:
             state = state.replace(scores=state.scores.with_support(data.inputs))
+            state = _off_symmetry(state, data) if data.partial else state
         optimizer = minibatch.OptimizerState(self.first_state(state), None, jnp.ones(()))
         return state.replace(scores=Sweep(state.scores), learner=optimizer)
 
@@ -83,10 +85,37 @@ class FullBatch(minibatch.Minibatch):
         """Returns no numbers, since a line search cannot be tried without data."""
         return []
 
-    def check_continuing(self, has_support_rows: bool) -> None:
+    def continued(self, state: State, has_support_rows: bool) -> State:
         """Raises for a kernel model, whose support rows must be the sites of the data."""
         if has_support_rows:
             raise ValueError("an optimizer with a line search trains a kernel model from zero only")
+        return super().continued(state, has_support_rows)
+
+
+def _off_symmetry(state: State, data: Dataset) -> State:
+    """Returns an untrained state with small random weights for the columns that are twins.
+
+    Twins, such as the hidden tags of one class, are allowed at just the same sites. From equal
+    weights they would get equal gradients for ever. Without twins, the weights stay zero.
+    """
+    sites, width = len(data.inputs), state.scores.width
+    of_masks, of_noise = jax.random.split(jax.random.key(0))
+    masks = data.outputs.reshape(sites, *data.outputs.shape[1:2] or [1], -1)
+    salts = jax.random.bits(of_masks, (sites, 1, masks.shape[2]), jnp.uint32)
+    hashes = jnp.where(masks > 0, salts, 0).sum(axis=(0, 2), dtype=jnp.uint32)[:width]
+    is_twin = ((hashes[:, None] == hashes).sum(axis=1) > 1) & (hashes > 0)
+    noise = jax.random.normal(of_noise, (sites, width)) * jnp.pad(is_twin, (0, width - len(hashes)))
+
+    def potentials(weights: Any) -> Array:
+        with loops.style("differentiable"):
+            model = minibatch.with_weights(state, weights)
+            return model.scores.potentials(data.inputs, data.starts[-1])
+
+    # A random sum of the sites' features gives no weight to a feature that the data lack.
+    [weights] = jax.vjp(potentials, minibatch.weights(state))[1](noise)
+    size = jnp.sqrt((potentials(weights) ** 2).sum() / (data.starts[-1] * is_twin.sum()))
+    scale = jnp.where(size > 0, _NUDGE / size, 0)
+    return minibatch.with_weights(state, [array * scale for array in weights])
 
 
 def _summed_steps(trainer: Any, potentials: Parts, data: Dataset) -> tuple[Scalar, Parts]:

@@ -82,7 +82,7 @@ class Minibatch(Online):
                 "a learner with a state for each weight cannot have a budget: use compress"
             )
 
-    def check_mesh(self) -> None:
+    def check_mesh(self, data: Dataset, start: State | None) -> None:
         """Raises, since the learner's state cannot be mixed."""
         raise ValueError("a learner with a state of its own, such as crf, trains on one device")
 

@@ -1,7 +1,8 @@
 """Says when a learner's changes reach the model, and what follows from that for a run.
 
 Each learner names its schedule. The trainer and the host call the schedule's methods, and so treat
-all learners alike. `minibatch.py` and `full_batch.py` hold the schedules of the optimizers.
+all learners alike. `minibatch.py` and `full_batch.py` hold the schedules of the optimizers, and
+`rounds.py` that of the built-in SVMs.
 """
 
 import dataclasses
@@ -14,7 +15,7 @@ from jaxtyping import Scalar
 
 from structjax.core.packing.dataset import Dataset
 from structjax.core.parts import Parts, Weights
-from structjax.core.protocols.learner import Learner, Step
+from structjax.core.protocols.learner import Learner, Step, Terms, Visit
 from structjax.core.protocols.scorer import Scorer
 from structjax.core.rows.protocol import Rows
 from structjax.core.training.state import Info, State
@@ -67,6 +68,18 @@ class Online:
         """Hands the model one step. Also returns how many rows were dropped."""
         return add_change(state, example, step.change, state.seen)
 
+    def completed(self, state: State, slot: Scalar | None, visit: Visit) -> Visit:
+        """Returns the visit with the output that is to stand in for any partial gold."""
+        return visit
+
+    def measure(self, run: State, slot: Scalar | None, visit: Visit) -> tuple[State, Terms]:
+        """Returns the run, and what one example contributes to its objective."""
+        return run, self.learner.measure(visit)  # type: ignore[misc]
+
+    def after_measuring(self, run: State, data: Dataset) -> State:
+        """Returns a run, whose objective has just been measured, ready for the next epoch."""
+        return run
+
     def init(self, state: State, examples: int) -> State:
         """Returns a state that is ready for `Trainer.update`, on so many examples or 0."""
         return state.replace(learner=None)
@@ -94,6 +107,10 @@ class Online:
         """Returns, from an epoch's info, whether more epochs would change nothing."""
         return False
 
+    def may_stop(self, run: State) -> bool:
+        """Returns whether a run whose duality gap has closed is also finished otherwise."""
+        return True
+
     def summary(self, info: Info) -> str:
         """Returns a few words on an epoch, for a progress bar."""
         return f"{info.updates:,} updates"
@@ -111,11 +128,12 @@ class Online:
     def check_partial_gold(self) -> None:
         """Raises if the learner needs whole gold outputs."""
 
-    def check_continuing(self, has_support_rows: bool) -> None:
-        """Raises if `fit` cannot go on from a trained state."""
+    def continued(self, state: State, has_support_rows: bool) -> State:
+        """Returns what `fit` goes on from, of a trained state, or raises if it cannot."""
+        return state.replace(memories=None, objective=None)  # It may have been an SVM's.
 
-    def check_mesh(self) -> None:
-        """Raises if the learner needs a single device."""
+    def check_mesh(self, data: Dataset, start: State | None) -> None:
+        """Raises if the learner needs a single device for this run."""
 
     def mixing_factor(self, devices: int) -> int:
         """Returns what each device multiplies its examples' weights by, if weights are mixed."""
@@ -145,13 +163,13 @@ class Dual(Online):
 
     def check_partial_gold(self) -> None:
         """Raises, since the multipliers belong to one gold output."""
-        raise ValueError("an SVM needs whole gold outputs: use an online learner, or crf")
+        raise ValueError("a learner with its own memory needs whole gold outputs")
 
-    def check_continuing(self, has_support_rows: bool) -> None:
+    def continued(self, state: State, has_support_rows: bool) -> State:
         """Raises, since the multipliers belong to other examples."""
         raise ValueError(
-            "an SVM cannot continue from a state, whose multipliers belong to other data: "
-            "fit it on all the data, or use an online learner"
+            "a learner with its own memory cannot continue from a state, whose memories belong to "
+            "other data: fit it on all the data, or use an online learner"
         )
 
     def mixing_factor(self, devices: int) -> int:

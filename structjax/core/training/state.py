@@ -43,6 +43,9 @@ class Info(NamedTuple):
 class Objective(NamedTuple):
     """An SVM's primal and dual, between which its optimum lies.
 
+    With partial gold, the primal takes the best allowed outputs as gold, and the dual those of the
+    current round. The gap then also counts by how much those two choices part the primal.
+
     Attributes:
         primal: Under a hard margin, it is that of the least multiple of the model that meets every
             margin, and is infinite if none does.

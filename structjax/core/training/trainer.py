@@ -23,10 +23,17 @@ from structjax.core.rows.protocol import Rows
 from structjax.core.training.full_batch import FullBatch
 from structjax.core.training.memories import Memories
 from structjax.core.training.minibatch import Minibatch
+from structjax.core.training.rounds import WorkingSets
 from structjax.core.training.schedules import Checked, Dual, Online
 from structjax.core.training.state import Info, Objective, State, check_complete, register_with_flax
 
-_SCHEDULES = {"online": Online, "dual": Dual, "minibatch": Minibatch, "full_batch": FullBatch}
+_SCHEDULES = {
+    "online": Online,
+    "dual": Dual,
+    "working_set": WorkingSets,
+    "minibatch": Minibatch,
+    "full_batch": FullBatch,
+}
 _ROUNDING = 1e-6  # A kernel that is built under `jit` may differ by so much from one that is not.
 
 
@@ -132,6 +139,7 @@ class Trainer:
     def learn(self, state: State, example: Checked) -> tuple[State, Info]:
         """Takes the step that `update`, `train` and `fit` take for each example."""
         visit = self.visit(state, example)  # The potentials of the input.
+        visit = self.schedule.completed(state, example.slot, visit)
         step = self.learner.step(visit)  # The rival, its loss, and the change `tau D`.
         state, dropped = self.schedule.apply(state, example, step)  # `w <- w + tau D`
         state = _remember(state, example.slot, dropped == 0, step.memory, visit.memory)

@@ -98,13 +98,11 @@ def test_a_hard_margin_on_inseparable_data_stops_early_and_says_so(x):
     assert len(epochs) < 100
 
 
-def test_an_unfinished_svm_warns_and_cannot_be_continued():
+def test_an_unfinished_svm_warns_and_an_online_learner_goes_on_from_it():
     model, data, *_ = label_problem("hamming")
     trainer = sj.trainer(*model, learner("l1"))
     with pytest.warns(UserWarning, match="gap is still"):
         state = sj.fit(trainer, *data, epochs=1)
-    with pytest.raises(ValueError, match="cannot continue"):
-        sj.fit(trainer, *data, state=state)
     online = sj.fit(
         sj.trainer(*model, sj.pa1()), *data, epochs=2, state=state, on_epoch=lambda *_: 7
     )
