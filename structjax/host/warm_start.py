@@ -77,7 +77,9 @@ def begin(trainer: Trainer, start: State, data: Dataset) -> State:
     largest_margin = rest[0][alpha > 0].max(initial=0)
     if not abs(after - before).max() <= _DRIFT * max(abs(before).max(), share * largest_margin):
         raise ValueError(_OTHER_DATA.format("the inputs or the gold outputs differ"))
-    return run.replace(seen=jnp.array(start.seen))
+    run = run.replace(seen=jnp.array(start.seen))
+    # Measuring begins a round at the state's own objective, so that it does not rise from there.
+    return host_jit(epochs.measured, (1,))(trainer, run, data) if data.partial else run
 
 
 def _laid_out(old: Memories, like: Memories, examples: int) -> Memories:

@@ -154,7 +154,8 @@ def train(
 ) -> tuple[State, Info]:
     """Trains from zero, as `fit` does, in one pure function that `jit` and `vmap` can transform.
 
-    Under `vmap` over a learner's or a cost's settings, all runs share their kernel values.
+    Under `vmap` over a learner's or a cost's settings, all runs share their kernel values. With an
+    SVM, the state has the gradient of the optimum, as in `svm_optimum`.
 
     Args:
         trainer: What to train.
@@ -183,15 +184,22 @@ def train(
         raise TypeError(f"data must come from trainer.pack(x, y), got {type(data).__name__}")
 
     register_with_flax()
+    passes = functools.partial(_passes, key=key, epochs=checks.whole("epochs", epochs))
+    return trainer.schedule.with_derivative(passes, trainer, data)
+
+
+def _passes(
+    trainer: Trainer, data: Dataset, key: PRNGKeyArray | None, epochs: int
+) -> tuple[State, Info]:
+    """Returns the state after so many epochs from zero, and each epoch's info."""
 
     def epoch(run: State, number: Scalar) -> tuple[State, Info]:
         order = epoch_order(data, key, number)
         run, info = learn(trainer, run, data, order, (0, len(order.blocks)))
         return measured(trainer, run, data) if data.partial else run, info  # It may end a round.
 
-    numbers = jnp.arange(checks.whole("epochs", epochs))
     with loops.style("plain"):
-        run, info = lax.scan(epoch, begin(trainer, None, data), numbers)
+        run, info = lax.scan(epoch, begin(trainer, None, data), jnp.arange(epochs))
         run = run if data.partial else measured(trainer, run, data)
     run = run if run.objective is None else trainer.schedule.close(run)
     return run.replace(scores=run.scores.close(data)), info

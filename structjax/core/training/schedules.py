@@ -7,7 +7,7 @@ all learners alike. `minibatch.py` and `full_batch.py` hold the schedules of the
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -19,6 +19,8 @@ from structjax.core.protocols.learner import Learner, Step, Terms, Visit
 from structjax.core.protocols.scorer import Scorer
 from structjax.core.rows.protocol import Rows
 from structjax.core.training.state import Info, State
+
+_T = TypeVar("_T")
 
 
 class Checked(NamedTuple):
@@ -102,6 +104,12 @@ class Online:
     def close(self, state: State) -> State:
         """Returns a trained state without what belongs to one run only."""
         return state
+
+    def with_derivative(
+        self, train: Callable[[Any, Dataset], tuple[State, _T]], trainer: Any, data: Dataset
+    ) -> tuple[State, _T]:
+        """Returns `train(trainer, data)`, with the derivative of its result if that is known."""
+        return train(trainer, data)
 
     def has_converged(self, info: Info) -> bool:
         """Returns, from an epoch's info, whether more epochs would change nothing."""

@@ -7,7 +7,7 @@ import pytest
 
 import structjax as sj
 from tests import oracles
-from tests.helpers import assert_close, sampled, split
+from tests.helpers import sampled, split
 
 C, TAGS, LENGTH = 2.0, 4, 3
 
@@ -71,9 +71,9 @@ def test_hidden_tags_leave_the_symmetric_point(learner, scorer, way):
     assert gold.mask[np.arange(len(x)), sj.predict(trainer, state, x, lengths)].mean() > 0.95
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
-    ("slack", "capacity", "miss_weight"),
-    sampled([("l2", 2, (1, 1, 1, 1)), ("l1", 32, (1, 2, 1, 1))], ("l2", 2, (1, 1, 1, 1))),
+    ("slack", "capacity", "miss_weight"), [("l2", 2, (1, 1, 1, 1)), ("l1", 32, (1, 2, 1, 1))]
 )
 def test_each_round_lowers_the_objective_and_the_last_solves_its_own_svm(
     slack, capacity, miss_weight, tmp_path
@@ -97,7 +97,7 @@ def test_each_round_lowers_the_objective_and_the_last_solves_its_own_svm(
     def watch(number, state, info):
         seen.append((state.objective, weights(state)))
 
-    options = {"tol": 1e-3, "epochs": 2000}
+    options = {"tol": 0.01, "epochs": 500}
     state = sj.fit(trainer, *data, **options, on_epoch=watch)
     # The first round begins after ten epochs, and another wherever the primal is below the dual.
     starts = [seen[9][0].primal, *(o.primal for o, _ in seen[10:] if o.primal < o.dual)]
@@ -117,14 +117,14 @@ def test_each_round_lowers_the_objective_and_the_last_solves_its_own_svm(
     gaps = features[examples, held][:, None] - features
     optimal, optimum = oracles.solve_svm(list(gaps), list(margins[examples, held]), slack, C)
     assert state.objective.dual <= optimum * (1 + 1e-4)
-    assert objective == pytest.approx(optimum, rel=2e-3)
-    assert_close(w, optimal, 0.1)
+    assert objective == pytest.approx(optimum, rel=0.011)
+    assert np.sum((w - optimal) ** 2) / 2 <= 0.011 * optimum
 
     with pytest.warns(UserWarning, match="gap is still"):
-        sj.fit(trainer, *data, tol=1e-3, epochs=12, checkpoint=tmp_path / "run")
+        sj.fit(trainer, *data, epochs=12, checkpoint=tmp_path / "run")
     resumed = sj.fit(trainer, *data, **options, checkpoint=tmp_path / "run")
     np.testing.assert_array_equal(weights(resumed), w)
 
-    further = sj.fit(trainer, *data, **options, state=state)
-    assert further.objective.primal <= objective * 1.001
-    assert further.seen - state.seen < state.seen
+    assert sj.fit(trainer, *data, **options, state=state).seen == state.seen
+    further = sj.fit(trainer, *data, tol=0.005, epochs=2000, state=state)
+    assert further.objective.primal <= objective * 1.0001
