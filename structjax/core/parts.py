@@ -109,6 +109,11 @@ class Parts:
         shared = jnp.where(statistics.shared != 0, self.shared, 0)
         return Parts(sites, shared, self.length).dot(statistics)
 
+    def allowed(self) -> "Parts":
+        """Returns these potentials with zero in place of a forbidden part's minus infinity."""
+        sites, shared = (jnp.where(a == -jnp.inf, 0, a) for a in (self.sites, self.shared))
+        return Parts(sites, shared, self.length)
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Weights:

@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax import lax
 from jaxtyping import Array
 
 from structjax.core._xla.promotion import lenient
@@ -25,4 +26,12 @@ def with_gradient_of(value: Array, surrogate: Array) -> Array:
 
 @with_gradient_of.defjvp
 def _surrogate_tangent(primals: Any, tangents: Any) -> tuple[Array, Array]:
-    return with_gradient_of(*primals), jnp.asarray(tangents[1], primals[0].dtype)
+    # `lax.scan` drops this rule after one derivative, so the value must carry the next one itself.
+    value, surrogate = lax.stop_gradient(primals)
+    zero = jnp.where(jnp.isfinite(surrogate), primals[1] - surrogate, 0)
+    return value + zero.astype(value.dtype), jnp.asarray(tangents[1], value.dtype)
+
+
+def not_negative(value: Array) -> Array:
+    """Returns `value`, or zero if rounding has made it negative, with its own derivative."""
+    return with_gradient_of(jnp.where(value <= 0, 0, value), value)

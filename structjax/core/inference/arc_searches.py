@@ -12,10 +12,9 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int, Scalar
 
-from structjax.core._xla import xla
-from structjax.core._xla.promotion import lenient
+from structjax.core._xla import symmetric, xla
 from structjax.core.inference import eisner, matrix_tree
-from structjax.core.inference.semirings import Best, LogSum, choice
+from structjax.core.inference.semirings import Best, LogSum, Semiring, choice
 
 _PROGRAMS: dict[bool, Any] = {True: eisner, False: matrix_tree}  # By whether trees are projective.
 
@@ -85,8 +84,26 @@ def best_trees(
 @functools.partial(jax.jit, static_argnums=0)
 def log_partition(projective: bool, scores: Array, words: Scalar) -> Scalar:
     """Returns `log sum exp(score)` over all trees, whose gradient is each arc's probability."""
-    total = _total(_PROGRAMS[projective], _unlabelled(scores, LogSum()), words)
-    return jnp.where(words > 0, total, 0)
+    tops = best_arcs(scores)
+    arcs = _unlabelled(scores - tops[:, None, None], LogSum())
+    return jnp.where(words > 0, _TOTALS[projective](words, arcs) + tops.sum(), 0)
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def total(semiring: Semiring, projective: bool, scores: Array, words: Scalar) -> Scalar:
+    """Returns a semiring's sum over all trees, which `jax.grad` cannot differentiate."""
+    chart = _PROGRAMS[projective].inside(_unlabelled(scores, semiring), words, semiring)
+    return jnp.where(words > 0, chart.total, 0)
+
+
+def best_arcs(scores: Array) -> Float[Array, " words"]:
+    """Returns the highest score of an arc into each word, or 0 if it has none, without a gradient.
+
+    Every tree has one arc into each word. So taking these out changes no probability, and it keeps
+    the sums small, where float32 is precise.
+    """
+    tops = lax.stop_gradient(scores).max(axis=(1, 2))
+    return jnp.where(tops > -jnp.inf, tops, 0)
 
 
 def _unlabelled(scores: Array, semiring: Any) -> Float[Array, "heads dependents"]:
@@ -94,18 +111,19 @@ def _unlabelled(scores: Array, semiring: Any) -> Float[Array, "heads dependents"
     return semiring.sum(scores.T[None])[0]
 
 
-@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
-@lenient
-def _total(program: Any, arcs: Array, words: Scalar) -> Scalar:
-    """Returns the log partition function of unlabelled arcs."""
-    return program.inside(arcs, words, LogSum()).total
+def _differentiable_total(program: Any) -> symmetric.Value:
+    """Returns the log partition function of the number of words and the unlabelled arcs."""
+
+    def alone(words: Scalar, arcs: Array) -> Scalar:
+        return program.inside(arcs, words, LogSum()).total
+
+    def with_marginals(words: Scalar, arcs: Array) -> tuple[Scalar, Array]:
+        chart = program.inside(arcs, words, LogSum())
+        marginals = program.marginals(chart, arcs, words)
+        return chart.total, jnp.where(chart.total == -jnp.inf, 0, marginals)
+
+    # `jax.grad` cannot pass loops that stop at the sentence's length, and would store every step.
+    return symmetric.differentiable(alone, with_marginals)[0]
 
 
-# `jax.grad` cannot pass loops that stop at the sentence's length, and would store every step.
-@_total.defjvp
-@lenient
-def _total_jvp(program: Any, primals: Any, tangents: Any) -> tuple[Scalar, Scalar]:
-    """Differentiates `_total` by the arcs' marginals."""
-    chart = program.inside(*primals, LogSum())
-    slopes = jnp.where(chart.total > -jnp.inf, program.marginals(chart, *primals), 0)
-    return chart.total, (slopes * tangents[0]).sum()
+_TOTALS = {projective: _differentiable_total(program) for projective, program in _PROGRAMS.items()}

@@ -16,7 +16,7 @@ from jaxtyping import Array, Bool, Float, Int, Scalar
 from structjax.core import checks
 from structjax.core._xla import xla
 from structjax.core.inference import span_sites
-from structjax.core.inference.semirings import LogSum, Semiring, shares
+from structjax.core.inference.semirings import LogSum, Semiring, shares, softmax
 from structjax.core.pytrees import pytree
 
 _T = TypeVar("_T")
@@ -143,8 +143,7 @@ def outside(rules: Rules, sentence: Sentence, chart: Array) -> tuple[Array, Arra
 
         return lax.fori_loop(0, width - 1, to_children, nodes), rule_counts + used.sum(axis=1)
 
-    roots = root_scores(chart, sentence)
-    roots = shares(roots, jax.nn.logsumexp(roots))
+    roots = softmax(root_scores(chart, sentence))
     nodes = _put_tile(jnp.zeros_like(chart), jnp.maximum(sentence.words, 1), 0, roots[:, None])
     carry = nodes, jnp.zeros_like(sentence.rules)
     nodes, rule_counts = _each_tile(share_out, carry, sentence.words, upwards=False)

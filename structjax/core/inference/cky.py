@@ -10,14 +10,18 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int, Scalar
 
 from structjax.core import checks
+from structjax.core._xla import symmetric
 from structjax.core._xla.derivatives import with_gradient_of
 from structjax.core._xla.promotion import lenient
 from structjax.core.inference import chart, derivations, span_sites
 from structjax.core.inference.chart import Rules, Sentence
-from structjax.core.inference.semirings import LogSum
+from structjax.core.inference.semirings import LogSum, Semiring
+
+_Scores = tuple[Array, Array, Array]  # Of the spans, the rules and the roots.
 
 
 class TreeMarginals(NamedTuple):
@@ -135,7 +139,8 @@ def tree_log_partition(
     References:
         Baker (1979), Trainable Grammars for Speech Recognition.
     """
-    return _log_partition(rules, _sentence(rules, span_scores, rule_scores, root_scores, words))
+    sentence = _sentence(rules, span_scores, rule_scores, root_scores, words)
+    return _log_partition((rules, sentence.words), sentence[:-1])
 
 
 @lenient
@@ -167,7 +172,7 @@ def tree_marginals(
         Baker (1979), Trainable Grammars for Speech Recognition.
     """
     sentence = _sentence(rules, span_scores, rule_scores, root_scores, words)
-    spans, used, roots = _inside_outside(rules, sentence)[1]
+    spans, used, roots = _expectations((rules, sentence.words), sentence[:-1])[1]
     return TreeMarginals(spans[: jnp.shape(span_scores)[0]], used[:-1], roots)
 
 
@@ -175,6 +180,12 @@ def sample_tree(key: Array, rules: Rules, **scores: Any) -> Int[Array, " sites"]
     """Draws a tree with probability `exp(score) / Z`, given the keywords of `cky`."""
     sentence = jax.lax.stop_gradient(_sentence(rules, *scores.values()))
     return _sample_tree(rules, sentence, key)[: len(scores["span_scores"])]
+
+
+def total(semiring: Semiring, rules: Rules, **scores: Any) -> Scalar:
+    """Returns a semiring's sum over all trees, given the keywords of `cky`. It has no gradient."""
+    sentence = _sentence(rules, *scores.values())
+    return _inside(semiring, (rules, sentence.words), sentence[:-1])
 
 
 _sample_tree = jax.jit(derivations.sample_tree)
@@ -188,35 +199,55 @@ def _best_trees(rules: Rules, sentence: Sentence, count: int) -> tuple[Array, Ar
     return trees, with_gradient_of(scores, again)
 
 
-@jax.custom_jvp
+@functools.partial(jax.jit, static_argnums=0)
+def _inside(semiring: Semiring, sizes: tuple[Rules, Scalar], scores: _Scores) -> Scalar:
+    """Returns a semiring's sum over all trees, given the rules and the number of words."""
+    rules, words = sizes
+    sentence, offset = _centered(rules, Sentence(*scores, words))
+    return _at_root(semiring, chart.inside(rules, sentence, semiring), sentence, offset)
+
+
 @jax.jit
-def _log_partition(rules: Rules, sentence: Sentence) -> Scalar:
-    return _total(chart.inside(rules, sentence, LogSum()), sentence)
+def _inside_outside(sizes: tuple[Rules, Scalar], scores: _Scores) -> tuple[Scalar, _Scores]:
+    """Returns `log Z`, and the expected counts of the spans' symbols, the rules and the roots."""
+    rules, words = sizes
+    sentence, offset = _centered(rules, Sentence(*scores, words))
+    filled = chart.inside(rules, sentence, LogSum())
+    return _at_root(LogSum(), filled, sentence, offset), chart.outside(rules, sentence, filled)
 
 
 # `jax.grad` cannot pass loops that stop at the sentence's length, and would store every split.
-@_log_partition.defjvp
-@lenient
-def _log_partition_jvp(
-    primals: tuple[Rules, Sentence], tangents: tuple[Rules, Sentence]
-) -> tuple[Scalar, Scalar]:
-    """Differentiates the log partition function by the outside algorithm."""
-    total, (spans, used, roots) = _inside_outside(*primals)
-    _, change = tangents
-    slope = (spans * change.spans).sum() + (used * change.rules).sum()
-    return total, slope + (roots * change.roots).sum()
+_log_partition, _expectations = symmetric.differentiable(
+    functools.partial(_inside, LogSum()), _inside_outside
+)
 
 
-@jax.jit
-def _inside_outside(rules: Rules, sentence: Sentence) -> tuple[Scalar, tuple[Array, Array, Array]]:
-    """Returns `log Z`, and the expected counts of the spans' symbols, the rules and the roots."""
-    filled = chart.inside(rules, sentence, LogSum())
-    return _total(filled, sentence), chart.outside(rules, sentence, filled)
+def _at_root(semiring: Semiring, filled: Array, sentence: Sentence, offset: Scalar) -> Scalar:
+    """Returns the sum over all trees from a filled chart, or 0 for no words."""
+    total = semiring.sum(chart.root_scores(filled, sentence)[None])[0]
+    return jnp.where(sentence.words > 0, total + offset, 0)
 
 
-def _total(filled: Array, sentence: Sentence) -> Scalar:
-    """Returns the log partition function from a filled chart, or 0 for no words."""
-    return jnp.where(sentence.words > 0, jax.nn.logsumexp(chart.root_scores(filled, sentence)), 0)
+def _centered(rules: Rules, sentence: Sentence) -> tuple[Sentence, Scalar]:
+    """Takes a constant out of every tree's score, so that the chart stays where float32 is precise.
+
+    Every tree has one node over each word, and a fixed number of wider nodes and of rules. The
+    whole sentence's best score stands for the wider nodes. Returns the constant too.
+    """
+
+    def top(scores: Array) -> Array:
+        highest = jax.lax.stop_gradient(scores).max(axis=-1)
+        return jnp.where(jnp.isfinite(highest), highest, 0)
+
+    spans, used, roots, words = sentence
+    start, end = span_sites.bounds(np.arange(len(spans)))
+    is_word = end - start == 1
+    of_words = top(jnp.where(rules.over_a_word, spans, -jnp.inf))
+    of_wider = top(jnp.where(rules.over_a_word, -jnp.inf, spans[span_sites.site(0, words)]))
+    offset = jnp.where(is_word & (end <= words), of_words, 0).sum()
+    offset += (words - 1) * (of_wider + top(used))
+    spans -= jnp.where(is_word, of_words, of_wider)[:, None]
+    return Sentence(spans, used - top(used), roots, words), offset
 
 
 def _sentence(

@@ -15,7 +15,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int, Scalar
 
-from structjax.core._xla import xla
+from structjax.core._xla import symmetric, xla
 from structjax.core.inference import decisions
 from structjax.core.inference.monomials import FORBIDDEN, finite
 from structjax.core.inference.rules import Rules
@@ -79,20 +79,12 @@ class LabelForest(NamedTuple):
         return outputs[jnp.where(scores > -jnp.inf, kept, kept[0])], scores
 
     def log_partition(self) -> Scalar:
-        """Returns `log sum_y exp <weights, y>`."""
-        return _log_partition(*self)
+        """Returns `log sum_y exp <weights, y>`, which is minus infinity if there is no output."""
+        return _sums(self.rules)[0](self.required, self.weights)
 
     def marginals(self) -> Float[Array, " labels"]:
         """Returns each label's probability: its parent's, times its own given the parent."""
-        inside = self._inside(jax.nn.softplus)
-        odds = self._odds(inside)
-        given_parent = jax.nn.sigmoid(odds)
-        if self.rules.nonempty:
-            log_some_root = jax.nn.logsumexp(self._log_first_root(odds))
-            at_roots = jnp.exp(jnp.minimum(jax.nn.log_sigmoid(odds) - log_some_root, 0))
-            given_parent = jnp.where(self._is_root, at_roots, given_parent)
-        shares = jax.nn.softmax(_by_group(self.rules, inside, -jnp.inf), axis=1)
-        return pass_down(self.rules, _by_label(self.rules, shares, given_parent))
+        return _sums(self.rules)[1](self.required, self.weights)[1]
 
     def sample(self, key: Array) -> Int[Array, " labels"]:
         """Returns an output that is drawn with its probability."""
@@ -135,6 +127,24 @@ class LabelForest(NamedTuple):
         trees = jnp.where(self._is_free_root, jnp.where(self.required, inside, either(inside)), 0)
         return trees.sum() + one_of(_by_group(self.rules, inside, -jnp.inf), axis=1).sum()
 
+    def _marginals(self, inside: Array) -> Float[Array, " labels"]:
+        """Returns each label's probability, given the inside scores of the sum."""
+        odds = self._odds(inside)
+        given_parent = jax.nn.sigmoid(odds)
+        if self.rules.nonempty:
+            log_some_root = jax.nn.logsumexp(self._log_first_root(odds))
+            at_roots = jnp.exp(jnp.minimum(jax.nn.log_sigmoid(odds) - log_some_root, 0))
+            given_parent = jnp.where(self._is_root, at_roots, given_parent)
+        shares = jax.nn.softmax(_by_group(self.rules, inside, -jnp.inf), axis=1)
+        return pass_down(self.rules, _by_label(self.rules, shares, given_parent))
+
+    def _log_total(self, inside: Array) -> Scalar:
+        """Returns the log partition function, given the inside scores of the sum."""
+        total = self._total(inside, jax.nn.softplus, jax.nn.logsumexp)
+        if self.rules.nonempty:
+            total += jax.nn.logsumexp(self._log_first_root(self._odds(inside)))
+        return jnp.where(total <= FORBIDDEN, -jnp.inf, total)
+
     def _log_first_root(self, odds: Array) -> Float[Array, " labels"]:
         """Returns the log probability that each root is the first one on, without `nonempty`.
 
@@ -150,21 +160,22 @@ class LabelForest(NamedTuple):
         return pass_down(self.rules, _by_label(self.rules, is_picked, on).astype(jnp.int32))
 
 
-@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
-def _log_partition(rules: Rules, weights: Array, required: Array) -> Scalar:
-    forest = LabelForest(rules, weights, required)
-    inside = forest._inside(jax.nn.softplus)
-    total = forest._total(inside, jax.nn.softplus, jax.nn.logsumexp)
-    if rules.nonempty:
-        total += jax.nn.logsumexp(forest._log_first_root(forest._odds(inside)))
-    return total
+@functools.lru_cache(maxsize=16)
+def _sums(rules: Rules) -> tuple[symmetric.Value, symmetric.ValueAndGradient]:
+    """Returns the log partition function of `(required, weights)`, alone and with the marginals."""
 
+    def total(required: Array, weights: Array) -> Scalar:
+        forest = LabelForest(rules, weights, required)
+        return forest._log_total(forest._inside(jax.nn.softplus))
 
-@_log_partition.defjvp
-def _log_partition_jvp(rules: Rules, primals: tuple, tangents: tuple) -> tuple[Scalar, Scalar]:
-    """The gradient is the marginals. Differentiating the loop would take quadratic time."""
-    marginals = LabelForest(rules, *primals).marginals()
-    return _log_partition(rules, *primals), (marginals * tangents[0]).sum()
+    def with_marginals(required: Array, weights: Array) -> tuple[Scalar, Array]:
+        forest = LabelForest(rules, weights, required)
+        inside = forest._inside(jax.nn.softplus)
+        total = forest._log_total(inside)
+        return total, jnp.where(total == -jnp.inf, 0, forest._marginals(inside))
+
+    # Reverse mode would take quadratic time to pass the loops.
+    return symmetric.differentiable(total, with_marginals)
 
 
 def _pass_up(rules: Rules, values: Array, message: Callable[[Scalar, Scalar], Scalar]) -> Array:

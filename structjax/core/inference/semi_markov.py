@@ -63,19 +63,21 @@ def forward(
     """
 
     def step(t: Scalar, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        table, before, offset = carry
+        table, before, tops = carry
         ends = semiring.sum((before[:, :-1] + xla.take(scores, t))[None])
         moved = jnp.vstack([semiring.sum(ends[..., None] + pairs[:-1]), before[:-1]])
         # Scores stay near zero. Along a long sequence, float32 would lose their differences.
         top = lax.stop_gradient(moved).max()
         top = jnp.where((t < tokens) & (top > -jnp.inf), top, 0)
         table = xla.put(table, t, before[:, :-1])
-        return table, jnp.where(t < tokens, moved - top, before), offset + top
+        return table, jnp.where(t < tokens, moved - top, before), xla.put(tops, t, top)
 
     first = jnp.pad(pairs[-1:], ((0, scores.shape[1] - 1), (0, 0)), constant_values=-jnp.inf)
-    start = xla.zeros(scores.shape, scores.dtype), first, jnp.zeros((), scores.dtype)
-    table, last, offset = loops.loop(steps, step, start)
-    return last[0, -1] + offset, table
+    tops = jnp.zeros(len(scores), scores.dtype)  # A running sum would be rounded at every token.
+    table, last, tops = loops.loop(
+        steps, step, (xla.zeros(scores.shape, scores.dtype), first, tops)
+    )
+    return last[0, -1] + xla.total(tops), table
 
 
 def walk(semiring: Semiring, scores: Array, pairs: Array, tokens: Scalar, steps: Any) -> Walk:

@@ -76,12 +76,39 @@ class LogSum:
 
     def add(self, a: Array, b: Array) -> Array:
         """Returns `log(exp(a) + exp(b))`."""
-        return jnp.logaddexp(a, b)
+        return _log_add(a, b)
 
     def segment_sum(self, scores: Array, segments: Array, count: int) -> Array:
         """Returns `log(sum(exp(scores)))` within each segment."""
-        top = jax.ops.segment_max(scores, segments, count)
-        return top + jnp.log(jax.ops.segment_sum(shares(scores, top[segments]), segments, count))
+        top = jax.ops.segment_max(lax.stop_gradient(scores), segments, count)
+        total = jax.ops.segment_sum(shares(scores, top[segments]), segments, count)
+        return top + jnp.log(jnp.where(top > -jnp.inf, total, 1))
+
+
+@jax.custom_jvp
+def _log_add(a: Array, b: Array) -> Array:
+    """Returns `jnp.logaddexp`, whose own derivative is NaN where both are minus infinity."""
+    return jnp.logaddexp(a, b)
+
+
+@_log_add.defjvp
+def _log_add_jvp(
+    primals: tuple[Array, Array], tangents: tuple[Array, Array]
+) -> tuple[Array, Array]:
+    (a, b), total = primals, _log_add(*primals)
+    share = jax.nn.sigmoid(jnp.where(total == -jnp.inf, 0, a - b))
+    return total, share * tangents[0] + (1 - share) * tangents[1]
+
+
+def log_sum(scores: Array) -> Array:
+    """Returns the `LogSum` of all the scores in an array."""
+    return LogSum().sum(scores.reshape(1, -1))[0]
+
+
+def softmax(scores: Array) -> Array:
+    """Returns each score's share of their `log_sum`, or zeros if all are minus infinity."""
+    odds = shares(scores, lax.stop_gradient(scores.max()))
+    return odds / jnp.where(odds.sum() == 0, 1, odds.sum())
 
 
 def shares(scores: Array, total: Array) -> Array:

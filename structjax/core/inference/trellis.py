@@ -19,7 +19,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray, Scalar
 from structjax.core._xla import loops, xla
 from structjax.core._xla.derivatives import with_gradient_of
 from structjax.core._xla.promotion import lenient
-from structjax.core.inference.semirings import Best, LogSum, Semiring, shares
+from structjax.core.inference.semirings import Best, LogSum, Semiring, shares, softmax
 
 
 def moves_of(
@@ -44,24 +44,30 @@ def forward(
     first[0].flat[-1] = 0  # Only the state of boundaries.
 
     def step(t: Scalar, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        table, scores, offset = carry
+        table, scores, tops = carry
         here = jnp.append(xla.take(emissions, t), -jnp.inf)
-        moved = semiring.sum(scores[..., None] + _moves_at(t, moves, local)) + here
+        moved = semiring.sum(scores[..., None] + _moves_at(t, moves, local))
         # Scores stay near zero. Along a long sequence, float32 would lose their differences.
-        top = xla.largest(lax.stop_gradient(moved).ravel())
+        top = xla.largest(lax.stop_gradient(moved + here).ravel())
         top = jnp.where((t < length) & (top > -jnp.inf), top, 0)
-        return xla.put(table, t, scores), jnp.where(t < length, moved - top, scores), offset + top
+        # In a sum, large emissions must not round the small terms away either.
+        moved = moved + here - top if isinstance(semiring, Best) else moved + (here - top)
+        return (
+            xla.put(table, t, scores),
+            jnp.where(t < length, moved, scores),
+            xla.put(tops, t, top),
+        )
 
     start = (
         xla.zeros((sites, *first.shape), moves.dtype),
         jnp.asarray(first),
-        jnp.zeros((), moves.dtype),
+        jnp.zeros(sites, moves.dtype),  # A running sum would be rounded at every token.
     )
-    # Without this, a gradient would store the scores of all moves at every token.
-    body = step if isinstance(semiring, Best) else jax.checkpoint(step, prevent_cse=False)
-    table, last, offset = loops.loop(steps, body, start) if sites else start
+    # Without this, the gradient of `log Z` would store the scores of all moves at every token.
+    body = jax.checkpoint(step, prevent_cse=False) if isinstance(semiring, LogSum) else step
+    table, last, tops = loops.loop(steps, body, start) if sites else start
     ends = (last + moves[..., boundary]).reshape(semiring.size, -1)
-    return semiring.sum(ends) + offset, table, last
+    return semiring.sum(ends) + xla.total(tops), table, last
 
 
 def backtrace(
@@ -191,15 +197,15 @@ def expected_counts(
     once: a state's probability is shared among the states before it, as their scores say.
     """
     total, table, last = forward(LogSum(), emissions, moves, length, steps, local)
-    ends = last[0] + moves[..., -1]
-    ends = shares(ends, LogSum().sum(ends.reshape(1, -1))[0])
+    ends = softmax(last[0] + moves[..., -1])
     older = tuple(range(moves.ndim - 2))
 
     def step(i: Scalar, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         (here, used, each), t = carry, steps - 1 - i
         scores = xla.take(table, t)[0][..., None] + _moves_at(t, moves, local)
         odds = shares(scores, lax.stop_gradient(scores.max(axis=0)))
-        joint = odds * jnp.where(t < length, here / jnp.maximum(odds.sum(axis=0), 1), 0)
+        sums = odds.sum(axis=0)
+        joint = odds * jnp.where(t < length, here / jnp.where(sums == 0, 1, sums), 0)
         of_site = (
             joint.sum(older) if local is not None else jnp.where(t < length, here.sum(older), 0)
         )

@@ -11,12 +11,14 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray, Scalar
 
 from structjax.core import checks
+from structjax.core._xla.derivatives import not_negative
 from structjax.core._xla.promotion import lenient
 from structjax.core.packing import validation
 from structjax.core.parts import Layout, Parts
 from structjax.core.pytrees import Component, undefined
 
-_TAKE_POTENTIALS = ("best", "most_violating", "nbest", "log_partition", "marginals", "sample")
+_SEARCHES = ("best", "most_violating", "nbest", "sample")
+_SUMS = ("log_partition", "marginals", "expectations", "log_prob", "entropy", "kl_divergence")
 
 
 def _for_one_example(method: Callable[..., Any]) -> Callable[..., Any]:
@@ -44,6 +46,12 @@ def check_log_partition(structure: Any, needed_by: str) -> None:
         )
 
 
+def check_same_sites(potentials: Parts, other: Parts, name: str) -> None:
+    """Raises unless the parts of the argument `name` have as many sites as the potentials."""
+    if (actual := len(other.sites)) != (expected := len(potentials.sites)):
+        raise ValueError(f"{name} must have {expected} sites, padding included, got {actual}")
+
+
 class Structure(Component):
     """A kind of output, with its statistics, its cost, and the searches among outputs.
 
@@ -67,7 +75,7 @@ class Structure(Component):
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        for name in (*_TAKE_POTENTIALS, "expectations"):
+        for name in (*_SEARCHES, *_SUMS):
             if inspect.isfunction(method := vars(cls).get(name)):
                 setattr(cls, name, _for_one_example(method))
 
@@ -161,22 +169,43 @@ class Structure(Component):
         check_log_partition(self, "log_prob")
         y = jnp.asarray(y)
         statistics = self.statistics(y.astype(jnp.int32))
+        check_same_sites(potentials, statistics, "y")
+        potentials = self.centered(potentials)
         score = potentials.score(statistics)
         is_output = self.is_valid(y) & (statistics.length == potentials.length)
-        value = score - self.log_partition(potentials)  # type: ignore[attr-defined]
+        value = 0 - not_negative(self.log_partition(potentials) - score)  # type: ignore[attr-defined]
         return jnp.where(is_output & (score != -jnp.inf), value, -jnp.inf)
 
     @lenient
+    @_for_one_example
     def entropy(self, potentials: Parts) -> Scalar:
         """Returns `-sum_y p(y) log p(y) = log Z - <potentials, mean statistics>`."""
+        potentials = self.centered(potentials)
         total, means = self.expectations(potentials)
-        return total - potentials.score(means)
+        return jnp.where(total == -jnp.inf, 0, not_negative(total - potentials.score(means)))
 
     @lenient
+    @_for_one_example
     def kl_divergence(self, p: Parts, q: Parts) -> Scalar:
-        """Returns `sum_y p(y) log(p(y) / q(y))`, given the potentials of both."""
+        """Returns `sum_y p(y) log(p(y) / q(y))`, given the potentials of both.
+
+        It is infinite, with a gradient of zero, if `q` forbids an output that `p` allows.
+        """
+        check_same_sites(p, q, "q")
+        p, q = self.centered(p), self.centered(q)
         total, means = self.expectations(p)
-        return self.log_partition(q) - q.score(means) - (total - p.score(means))  # type: ignore[attr-defined]
+        lead = (p.allowed() - q.allowed()).dot(means)
+        value = not_negative(lead + (self.log_partition(q) - total))  # type: ignore[attr-defined]
+        is_infinite = (q.score(means) == -jnp.inf) | (p.length != q.length)
+        return jnp.where(total == -jnp.inf, 0, jnp.where(is_infinite, jnp.inf, value))
+
+    def centered(self, potentials: Parts) -> Parts:
+        """Returns potentials of the same distribution, with any large common term taken out.
+
+        `log_prob`, `entropy` and `kl_divergence` subtract scores from `log Z`, which loses less
+        precision if both are small. By default the potentials stay as they are.
+        """
+        return potentials
 
     def checked_outputs(self, y: Any, lengths: np.ndarray) -> np.ndarray:
         """Returns packed outputs as integers on the host, or raises and names a wrong one."""

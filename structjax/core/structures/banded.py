@@ -16,11 +16,11 @@ from structjax.core.inference.semirings import Best, LogSum, Semiring
 from structjax.core.packing import validation
 from structjax.core.parts import Parts
 from structjax.core.pytrees import pytree, static
-from structjax.core.structures.site_labels import SiteLabels
+from structjax.core.structures.programmed import Programmed
 
 
 @pytree
-class Banded(SiteLabels):
+class Banded(Programmed):
     """The searches and sums over a subclass's `chart`.
 
     Each token has `width` sites, which pair it with itself, with the token before it, and so on.
@@ -48,10 +48,10 @@ class Banded(SiteLabels):
         y, _ = walk.follow(decisions.free_plan(walk.steps), key)
         return self._output(y, walk.total, potentials)
 
-    def log_partition(self, potentials: Parts) -> Scalar:
-        """Returns `log sum_y exp F(x, y)`, whose gradient is the expected statistics."""
+    def total(self, semiring: Semiring, potentials: Parts) -> Scalar:
+        """Returns a semiring's sum over all outputs."""
         tokens, steps = self._tokens(potentials), -(-len(potentials.sites) // self.width)
-        return self.chart(LogSum(), potentials, tokens, steps).total
+        return self.chart(semiring, potentials, tokens, steps).total
 
     def checked_outputs(self, y: Any, lengths: np.ndarray) -> np.ndarray:
         """Returns the outputs of all sequences, joined, or raises and names a wrong one."""

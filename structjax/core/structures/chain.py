@@ -12,18 +12,18 @@ from structjax.core import checks, costs, shapes
 from structjax.core._xla import loops, xla
 from structjax.core._xla.promotion import lenient
 from structjax.core.inference import trellis, viterbi
-from structjax.core.inference.semirings import LogSum
+from structjax.core.inference.semirings import Semiring
 from structjax.core.packing import validation
 from structjax.core.parts import Layout, Parts
 from structjax.core.pytrees import pytree, static
+from structjax.core.structures.programmed import Programmed
 from structjax.core.structures.rescored import with_cost
-from structjax.core.structures.site_labels import SiteLabels
 
 MAX_MOVES = 2**22  # 2,047 tags at first order, and 160 at second.
 
 
 @pytree
-class Chain(SiteLabels):
+class Chain(Programmed):
     """Sequences of tags from 0 to `num_tags - 1`, padded with -1. See `chain`.
 
     The shared parts are pairs of neighbouring tags, and at second order triples. Pairs have one
@@ -67,10 +67,10 @@ class Chain(SiteLabels):
         """Returns a path that is drawn with probability `p(y)`."""
         return trellis.sample_path(key, *self._problem(potentials))
 
-    def log_partition(self, potentials: Parts) -> Scalar:
-        """Returns `log sum_y exp F(x, y)`, in float32 at least."""
+    def total(self, semiring: Semiring, potentials: Parts) -> Scalar:
+        """Returns a semiring's sum over all paths."""
         sites, moves, length, _, local = self._problem(potentials)
-        return trellis.forward(LogSum(), sites, moves, length, len(sites), local)[0][0]
+        return trellis.forward(semiring, sites, moves, length, len(sites), local)[0][0]
 
     @lenient
     def expectations(self, potentials: Parts) -> tuple[Scalar, Parts]:

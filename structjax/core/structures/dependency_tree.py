@@ -1,5 +1,6 @@
 """Defines the dependency trees of a sentence, scored by their labelled arcs."""
 
+import dataclasses
 from typing import Any
 
 import jax
@@ -9,14 +10,15 @@ from jaxtyping import Array, ArrayLike, Float, Int, Scalar
 
 from structjax.core import checks, costs
 from structjax.core.inference import arc_searches, arc_sites, matrix_tree
+from structjax.core.inference.semirings import Semiring
 from structjax.core.parts import Layout, Parts
 from structjax.core.pytrees import pytree, static
+from structjax.core.structures.programmed import Charted
 from structjax.core.structures.rescored import with_cost
-from structjax.core.structures.site_labels import SiteLabels
 
 
 @pytree
-class DependencyTree(SiteLabels):
+class DependencyTree(Charted):
     """Trees with one root, as a label for each pair of words. See `dependency_tree`.
 
     A pair that is no arc has the number of labels, and padding has -1.
@@ -50,6 +52,23 @@ class DependencyTree(SiteLabels):
     def log_partition(self, potentials: Parts) -> Scalar:
         """Returns `log sum_y exp F(x, y)`, whose gradient is the expected statistics."""
         return arc_searches.log_partition(*self._arguments(potentials))
+
+    @property
+    def follows_chain_rule(self) -> bool:
+        """Only Eisner's chart does. Elimination also divides."""
+        return self.projective
+
+    def total(self, semiring: Semiring, potentials: Parts) -> Scalar:
+        """Returns a semiring's sum over all trees, less a constant that `centered` takes out."""
+        return arc_searches.total(semiring, *self._arguments(self.centered(potentials)))
+
+    def centered(self, potentials: Parts) -> Parts:
+        """Returns the potentials less the score of the best arc into each dependent."""
+        tops = arc_searches.best_arcs(self._arguments(potentials)[1])
+        dependents = arc_sites.ends(np.arange(len(potentials.sites)))[1]
+        is_real = jnp.arange(len(dependents)) < potentials.length
+        shifts = jnp.where(is_real, tops[dependents], 0)[:, None]
+        return dataclasses.replace(potentials, sites=potentials.sites - shifts)
 
     def is_valid(self, y: Array) -> Scalar:
         """Returns whether `y` is a tree of this structure, followed by negative padding."""

@@ -14,6 +14,7 @@ from structjax.core import checks, costs
 from structjax.core._xla import xla
 from structjax.core.inference.monomials import FORBIDDEN, Monomials, finite
 from structjax.core.inference.rules import check_binary, set_keys
+from structjax.core.inference.semirings import log_sum, softmax
 from structjax.core.parts import Parts
 from structjax.core.pytrees import pytree
 from structjax.core.structures.label_vector import LabelVector
@@ -53,7 +54,7 @@ class ListedVectors(LabelVector):
 
     def log_partition(self, potentials: Parts) -> Scalar:
         """Returns `log sum_y exp F(x, y)`."""
-        return jax.nn.logsumexp(self._scores(potentials))
+        return log_sum(self._scores(potentials))
 
     def sample(self, potentials: Parts, key: Array) -> Int[Array, " labels"]:
         """Returns an output that is drawn with probability `p(y)`."""
@@ -88,7 +89,7 @@ class LabelSets(ListedVectors):
 
     def marginals(self, potentials: Parts) -> Float[Array, "1 labels"]:
         """Returns each label's probability: the sum of those of the sets that have it."""
-        shares = jax.nn.softmax(self._scores(potentials))
+        shares = softmax(self._scores(potentials))
         totals = jnp.zeros(self.monomials.num_labels, shares.dtype)
         return totals.at[self.members].add(shares[:, None], mode="drop")[None]
 

@@ -16,6 +16,7 @@ from structjax.core.inference import enumeration, local_search
 from structjax.core.inference.label_forest import LabelForest, pass_down
 from structjax.core.inference.monomials import FORBIDDEN, Monomials, finite
 from structjax.core.inference.rules import NO_RULES, Rules, check_binary, checked_rules
+from structjax.core.inference.semirings import log_sum
 from structjax.core.parts import Layout, Parts
 from structjax.core.protocols.structure import Ranked
 from structjax.core.pytrees import pytree, static
@@ -114,7 +115,7 @@ class LabelVector(Ranked):
     def log_partition(self, potentials: Parts) -> Scalar:
         """Returns `log sum_y exp F(x, y)`."""
         if self._enumerated:
-            return jax.nn.logsumexp(self._table(potentials))
+            return log_sum(self._table(potentials))
         return self._forest(potentials.sites[0]).log_partition()
 
     def sample(self, potentials: Parts, key: Array) -> Int[Array, " labels"]:

@@ -1,11 +1,11 @@
 """Defines ordinary classes, as label vectors in which exactly one label is on."""
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, Scalar
 
 from structjax.core import costs
 from structjax.core.inference.monomials import Monomials
+from structjax.core.inference.semirings import softmax
 from structjax.core.parts import Parts
 from structjax.core.pytrees import pytree
 from structjax.core.structures.label_sets import ListedVectors
@@ -17,7 +17,7 @@ class OneLabel(ListedVectors):
 
     def marginals(self, potentials: Parts) -> Float[Array, "1 labels"]:
         """Returns each class's probability."""
-        return jax.nn.softmax(self._scores(potentials))[None]
+        return softmax(self._scores(potentials))[None]
 
     def is_valid(self, y: Array) -> Scalar:
         """Returns whether one label is 1 and all others 0."""

@@ -31,6 +31,7 @@ class Rescored(Structure):
     statistics, best, is_valid = map(_forwarded, ("statistics", "best", "is_valid"))
     potentials, decode = map(_forwarded, ("potentials", "decode"))
     expectations, checked_outputs = map(_forwarded, ("expectations", "checked_outputs"))
+    log_prob, entropy, kl_divergence = map(_forwarded, ("log_prob", "entropy", "kl_divergence"))
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or name == "structure":

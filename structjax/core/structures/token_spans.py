@@ -104,6 +104,18 @@ class TokenSpans(Ranked):
         """Returns `log sum_y exp F(x, y)`."""
         return self.spans.log_partition(self.of_spans(potentials))
 
+    def log_prob(self, potentials: Parts, y: ArrayLike) -> Scalar:
+        """Returns `log p(y)`."""
+        return self.spans.log_prob(self.of_spans(potentials), jnp.ravel(jnp.asarray(y)))
+
+    def entropy(self, potentials: Parts) -> Scalar:
+        """Returns `-sum_y p(y) log p(y)`."""
+        return self.spans.entropy(self.of_spans(potentials))
+
+    def kl_divergence(self, p: Parts, q: Parts) -> Scalar:
+        """Returns `sum_y p(y) log(p(y) / q(y))`, given the potentials of both."""
+        return self.spans.kl_divergence(self.of_spans(p), self.of_spans(q))
+
     def marginals(self, potentials: Parts) -> Float[Array, "tokens columns"]:
         """Returns how often each token is expected to have each role."""
         return self.expectations(potentials)[1].sites

@@ -10,16 +10,17 @@ from structjax.core import checks, costs
 from structjax.core._xla import xla
 from structjax.core.inference import cky, derivations, span_sites
 from structjax.core.inference.chart import Rules, binary_rules
+from structjax.core.inference.semirings import Semiring
 from structjax.core.inference.viterbi import checked_table
 from structjax.core.packing import validation
 from structjax.core.parts import Layout, Parts
 from structjax.core.pytrees import pytree
+from structjax.core.structures.programmed import Charted
 from structjax.core.structures.rescored import with_cost
-from structjax.core.structures.site_labels import SiteLabels
 
 
 @pytree
-class Tree(SiteLabels):
+class Tree(Charted):
     """Binary trees, as a symbol for each span. See `tree`.
 
     A span that is no node has the number of symbols, and padding has -1. The shared parts are the
@@ -63,6 +64,10 @@ class Tree(SiteLabels):
     def log_partition(self, potentials: Parts) -> Scalar:
         """Returns `log sum_y exp F(x, y)`, whose gradient is the expected statistics."""
         return cky.tree_log_partition(**self.arguments(potentials))
+
+    def total(self, semiring: Semiring, potentials: Parts) -> Scalar:
+        """Returns a semiring's sum over all trees."""
+        return cky.total(semiring, **self.arguments(potentials))
 
     def potentials(  # type: ignore[override]
         self,
