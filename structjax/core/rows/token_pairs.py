@@ -90,7 +90,8 @@ def token_pairs(
     for name, side in zip(("left", "right"), ends, strict=True):
         if side.shape != (ends[0].size,) or (side.size and side.dtype.kind not in "iu"):
             raise ValueError(f"{name} must hold a whole number for each site, got {side.shape}")
-        checks.within(name, side, 0, min(counts) - 1)
+        if side.size:  # The check starts JAX, which opening a model must not do.
+            checks.within(name, side, 0, min(counts) - 1)
     sides: list[Any] = [side.astype(np.int32) for side in ends]
     pairs = Pairs(tokens, sides[0], sides[1], _Joined(join, aligned), 0)
     return dataclasses.replace(pairs, num_features=pairs[:1].padded(1).prototype.num_features)
