@@ -6,4 +6,6 @@ package does not import JAX.
 
 import lazy_loader
 
+from structjax.host import forking as _forking  # noqa: F401  # It must see every fork.
+
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -45,6 +45,8 @@ import sys, jax, numpy as np, structjax as sj
 trainer = sj.trainer(sj.label_vector(2), sj.kernel_scorer(sj.rbf()), sj.pa1())
 state, _ = jax.lax.scan(trainer.update, trainer.init(np.zeros(2)), (np.eye(2), np.eye(2)))
 print(trainer.predict(state, np.eye(2)[1]).tolist())
-print(sorted({name.split(".")[1] for name in sys.modules if name.startswith("structjax.")}))
+ours = [name for name in sys.modules if name.startswith("structjax.")]
+print(sorted(name for name in ours if not name.startswith("structjax.core")))
 """
-    assert run_python(script).splitlines() == ["[0, 1]", "['core']"]
+    watcher_of_forks = "['structjax.host', 'structjax.host.forking']"
+    assert run_python(script).splitlines() == ["[0, 1]", watcher_of_forks]

@@ -14,7 +14,7 @@ from structjax.core.rows.inputs import checked_matrix, longest_row
 from structjax.core.scorers.support import SupportBuffer
 from structjax.core.training.state import Info, State, check_complete, grow, register_with_flax
 from structjax.core.training.trainer import Trainer
-from structjax.host import archive, loop
+from structjax.host import archive, forking, loop
 
 INEXACT = (
     "this structure is too large for exact search, so training and prediction use local search, "
@@ -78,6 +78,7 @@ def fit(
     References:
         Morita, Takamura and Okumura (2009), Algorithm 1.
     """
+    forking.check_jax_is_usable()
     checks.positive("tol", tol, or_zero=True)
     epochs = checks.whole("epochs", trainer.learner.epochs if epochs is None else epochs)
     seed = checks.whole("seed", seed, least=0)

@@ -1,11 +1,10 @@
 """Predicts for a whole data set, from the host: its potentials, and all that follows from them.
 
-The data go to the device in pieces of one shape, so that data of any size share compiled code.
+The data go to the device in pieces of a few shapes, so that data of any size share compiled code.
 """
 
 import dataclasses
 import itertools
-import math
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -24,20 +23,21 @@ from structjax.core.packing.validation import checked_masks
 from structjax.core.parts import Parts
 from structjax.core.protocols.scorer import Scorer
 from structjax.core.protocols.structure import Ranked, Structure
-from structjax.core.rows.inputs import HostMatrix, checked_matrix, longest_row, matrix_rows
-from structjax.core.rows.pairs import Pairs
+from structjax.core.rows.inputs import HostMatrix, checked_matrix, longest_row
 from structjax.core.rows.protocol import Rows
 from structjax.core.training.state import State, check_complete
 from structjax.core.training.trainer import Trainer
-from structjax.host import devices, forking
+from structjax.host import devices, forking, row_pieces
 from structjax.host.compiling import host_jit
+from structjax.host.row_pieces import MOST_ROWS, MOST_TOKENS, NUMBERS, piece_rows
 from structjax.host.sharding import stacks
 
-_LEAST_ROWS, _MOST_ROWS, _NUMBERS = 256, 2048, 2**19  # In a piece.
-_MOST_TOKENS = 2**14  # A token takes so little time that the calls would take as long.
 _SHORT = 128  # Examples are padded to this many sites, or half in a batch, times a power of 8.
 _BATCH = 32
 _EXPENSIVE = 2**14  # With this many shared parts, even short padding costs too much.
+_CONTEXT_NUMBERS = (
+    2**15
+)  # A piece has room for as many contexts as hold this many numbers, or more.
 
 
 @lenient
@@ -90,22 +90,45 @@ def predict(
 
 
 def site_potentials(
-    scores: Scorer, x: HostMatrix, row_size: int = 1, mesh: Mesh | None = None
+    scores: Scorer, x: HostMatrix, row_size: int | None = None, mesh: Mesh | None = None
 ) -> np.ndarray:
     """Returns a row of potentials for each row of a checked matrix.
 
-    Sparse matrices whose rows have up to `row_size` entries share their compiled code.
+    `row_size` is the most entries that a sparse row usually has. All matrices with the same one
+    share their compiled code. By default it is that of the longest row.
     """
     if (potentials := scores.on_host(x)) is None:
-        size, is_dense = x.shape[0], isinstance(x, np.ndarray)
-        are_pairs = all(isinstance(part, Pairs) for part in getattr(x, "parts", {"": x}).values())
-        most = _MOST_TOKENS if are_pairs else _MOST_ROWS
-        rows = _piece_rows(max(scores.width, math.prod(x.shape[1:]) * is_dense), most)
-        row_size = max(row_size, longest_row(x))
-        cuts = (x[first : first + rows] for first in range(0, max(size, 1), rows))
-        pieces = ((matrix_rows(cut, rows=rows, row_size=row_size), cut.shape[0]) for cut in cuts)
-        potentials = np.concatenate([*_each_piece(_potentials, scores, pieces, mesh)])[:size]
+        groups = row_pieces.by_row_size(x, row_size or longest_row(x))
+        if len(groups) == 1:
+            potentials = _device_potentials(scores, x, next(iter(groups)), mesh)
+        else:
+            found = [_device_potentials(scores, x[at], size, mesh) for size, at in groups.items()]
+            potentials = np.concatenate(found)[np.concatenate([*groups.values()]).argsort()]
     return checked_scores(potentials)
+
+
+def compile_site_potentials(
+    scores: Scorer, like: HostMatrix, row_size: int, mesh: Mesh | None = None
+) -> None:
+    """Compiles all that `site_potentials` needs for any matrix with the columns of `like`."""
+    if scores.on_host(like) is None:
+        for size in row_pieces.row_sizes(like, row_size):
+            _device_potentials(scores, like[:0], size, mesh)
+
+
+def _device_potentials(
+    scores: Scorer, x: HostMatrix, row_size: int, mesh: Mesh | None
+) -> np.ndarray:
+    """Returns the potentials of rows that are padded to `row_size` entries, if they are sparse."""
+    counts = []
+
+    def counted() -> Iterator[tuple[Rows, int]]:
+        for piece, count in row_pieces.pieces(x, row_size, scores.width):
+            counts.append(count)
+            yield piece, count
+
+    found = list(_each_piece(_potentials, scores, counted(), mesh))
+    return np.concatenate([np.asarray(rows)[:n] for rows, n in zip(found, counts, strict=True)])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -152,16 +175,31 @@ class Potentials:
         each = zip(np.split(outputs, self.lengths.cumsum()), scores.tolist(), strict=False)
         return [[(ys[:, k], f) for k, f in enumerate(fs) if f > -np.inf] for ys, fs in each]
 
+    def compile(self, longest: int) -> None:
+        """Compiles `best` and `marginals` for any number of examples of up to `longest` sites.
+
+        The contexts of those examples must have the shapes of this one's first.
+        """
+        for ask, in_batches in ((_best, False), (_marginals, True)):
+            ladder = self._ladder(in_batches)
+            for size in ladder[: ladder.searchsorted(longest) + 1].tolist():
+                stack = self.contexts and self.contexts.stacked(np.arange(1), size)
+                self._answers_by_piece(np.arange(0), stack, size, ask, (), in_batches)
+
     def padded_lengths(self, in_batches: bool = True) -> np.ndarray:
-        """Returns how many sites each example is padded to.
+        """Returns how many sites each example is padded to."""
+        ladder = self._ladder(in_batches)
+        usual = ladder[ladder.searchsorted(self.lengths)]
+        return self.contexts.padded_sizes(usual) if self.contexts else usual
+
+    def _ladder(self, in_batches: bool) -> np.ndarray:
+        """Returns the numbers of sites that examples are padded to.
 
         Expensive sites are padded less, since padding costs as much as a real site.
         """
         layout = self.structure.layout
         is_expensive = layout.one_site or (in_batches and layout.shared >= _EXPENSIVE)
-        ladder = (1 if is_expensive else _SHORT // (1 + in_batches)) * 8 ** np.arange(9)
-        usual = ladder[ladder.searchsorted(self.lengths)]
-        return self.contexts.padded_sizes(usual) if self.contexts else usual
+        return (1 if is_expensive else _SHORT // (1 + in_batches)) * 8 ** np.arange(9)
 
     def _answers(self, ask: Any, *given: Any, in_batches: bool = False, **static: int) -> Any:
         """Runs `ask` on every example, and returns its results by site and by example.
@@ -169,40 +207,52 @@ class Potentials:
         A search takes one example at a time, in a fused loop. A sum over all outputs cannot be
         fused, and is quicker `in_batches`.
         """
-        lengths, sizes, width = self.lengths, self.padded_lengths(in_batches), self.sites.shape[1]
-        groups: list[np.ndarray] = []
-        by_piece: list[Any] = []
-        for size in sorted(set(sizes.tolist())) or [1]:
+        lengths, sizes = self.lengths, self.padded_lengths(in_batches)
+        by_piece = []
+        for size in np.unique(sizes).tolist() or self._ladder(in_batches)[:1].tolist():
             alike = np.flatnonzero(sizes == size)
-            rows = _piece_rows(width, _MOST_TOKENS if size > 1 else _MOST_ROWS) // static.get(
-                "count", 1
-            )
-            firsts = shapes.runs(lengths[alike], rows + size).tolist()
-            cuts = [slice(*ends) for ends in itertools.pairwise(firsts)] or [slice(0)]
             stack = self.contexts and self.contexts.stacked(alike, size)
-            room = shapes.rounded(np.diff(firsts).max(initial=1), least=1)
-            pieces = (
-                (
-                    *self._piece(alike[cut], rows + 2 * size, size, given),
-                    _some_contexts(stack, cut, room),
-                )
-                for cut in cuts
-            )
-            batch = min(
-                _BATCH, _MOST_ROWS // size, 8 * _NUMBERS // (size * width + len(self.shared))
-            )
-            options = {"ask": ask, "size": size, "batch": max(1, in_batches * batch), **static}
-            answers = _each_piece(_ask_each, self.structure, pieces, self.mesh, **options)
-            groups += [alike[cut] for cut in cuts]
-            by_piece += [tuple(map(np.asarray, answer)) for answer in list(answers)]
+            by_piece += self._answers_by_piece(alike, stack, size, ask, given, in_batches, **static)
         by_site, by_example = (
             np.empty((len(whole), *like.shape[1:]), like.dtype)
-            for whole, like in zip((self.sites, lengths), by_piece[0], strict=True)
+            for whole, like in zip((self.sites, lengths), by_piece[0][1], strict=True)
         )
-        for some, (of_sites, of_examples) in zip(groups, by_piece, strict=True):
+        for some, (of_sites, of_examples) in by_piece:
             sites = shapes.sites_of(some, lengths)
             by_site[sites], by_example[some] = of_sites[: len(sites)], of_examples[: len(some)]
         return by_site, by_example
+
+    def _answers_by_piece(
+        self,
+        examples: np.ndarray,
+        stack: Any,
+        size: int,
+        ask: Any,
+        given: Any,
+        in_batches: bool,
+        **static: int,
+    ) -> list[tuple[np.ndarray, Any]]:
+        """Runs `ask` on examples that are padded to `size` sites, given their `stack` of contexts.
+
+        Returns the examples of each piece with their padded results. No examples make one piece.
+        """
+        width = self.sites.shape[1]
+        rows = piece_rows(width, MOST_TOKENS if size > 1 else MOST_ROWS) // static.get("count", 1)
+        firsts = shapes.runs(self.lengths[examples], rows + size).tolist()
+        cuts = [slice(*ends) for ends in itertools.pairwise(firsts)] or [slice(0)]
+        room = _context_room(stack, np.diff(firsts).max(initial=1))
+        pieces = (
+            (
+                *self._piece(examples[cut], rows + 2 * size, size, given),
+                _some_contexts(stack, cut, room),
+            )
+            for cut in cuts
+        )
+        batch = min(_BATCH, MOST_ROWS // size, 8 * NUMBERS // (size * width + len(self.shared)))
+        options = {"ask": ask, "size": size, "batch": max(1, in_batches * batch), **static}
+        answers = list(_each_piece(_ask_each, self.structure, pieces, self.mesh, **options))
+        each = zip(cuts, answers, strict=True)
+        return [(examples[cut], tuple(map(np.asarray, answer))) for cut, answer in each]
 
     def _piece(self, examples: np.ndarray, rows: int, size: int, given: Any) -> tuple[Any, ...]:
         """Returns some examples' padded arrays, their first sites, `shared` and their count."""
@@ -214,14 +264,19 @@ class Potentials:
         return packed, starts, self.shared, len(examples)
 
 
+def _context_room(stack: Any, examples: int) -> int:
+    """Returns a round number of rows for so many contexts. Scalar ones always get the same."""
+    numbers = sum(array[0].size for array in jax.tree.leaves(stack))
+    return shapes.rounded(examples, least=max(1, _CONTEXT_NUMBERS // max(1, numbers)))
+
+
 def _some_contexts(stack: Any, examples: slice, room: int) -> Any:
-    """Returns some examples of a stack of contexts, repeated to fill `room` rows."""
-    return jax.tree.map(lambda array: np.resize(array[examples], (room, *array.shape[1:])), stack)
+    """Returns `room` contexts from the first of some `examples` on, and then repeats the last."""
 
+    def filled(array: np.ndarray) -> np.ndarray:
+        return array.take(np.arange(room) + (examples.start or 0), axis=0, mode="clip")
 
-def _piece_rows(width: int, most: int) -> int:
-    """Returns how many rows of this width go to the device at a time."""
-    return xla.block_size(min(max(_LEAST_ROWS, 2 ** (_NUMBERS // width).bit_length() // 2), most))
+    return jax.tree.map(filled, stack)
 
 
 def _each_piece(

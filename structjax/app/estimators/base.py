@@ -21,7 +21,7 @@ from structjax.app.model.model import Model
 from structjax.app.model.training import Reporter, Training
 from structjax.app.options import Options, checked_bias, checked_size
 from structjax.app.protocols.labelled import Labelled, take
-from structjax.host import archive
+from structjax.host import archive, forking
 
 _LOG = logging.getLogger("structjax")
 
@@ -105,6 +105,7 @@ class Estimator(Predictor, BaseEstimator):
           X_dev: Development inputs, which pick the best epoch and calibrate the confidence.
           y_dev: Their outputs.
         """
+        forking.check_jax_is_usable()
         self.__dict__.pop("model_", None)
         training = self._begin(X, y, sample_weight, None, self._options())
         has_dev = X_dev is not None or y_dev is not None
@@ -123,6 +124,7 @@ class Estimator(Predictor, BaseEstimator):
           classes: At the first call, all classes or tags, if `y` lacks some.
           sample_weight: How many times each example counts.
         """
+        forking.check_jax_is_usable()
         if not hasattr(self, "model_"):
             options = self._options()
             preparing.check_online(options)

@@ -2,12 +2,12 @@
 
 import dataclasses
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from structjax.app.model.model import Model
-from structjax.app.options import Options, checked_count
+from structjax.app.options import Options, checked_count, checked_size
 from structjax.app.protocols.scored import Scored
 
 
@@ -35,6 +35,21 @@ class Predictor:
         """
         found = self._scored(X).nbest(checked_count("k", k))
         return [[(self._outputs([y])[0], score) for y, score in pairs] for pairs in found]
+
+    def warm_up(self, longest: int = 256) -> Self:
+        """Does ahead of time the work that would slow down the first answers.
+
+        It builds the lookup tables, opens any encoder, and compiles what the model needs of JAX.
+        After that, predictions and their probabilities compile nothing, for any number of inputs.
+        A server that forks its workers must call it in each worker.
+
+        Args:
+          longest: The most tokens in a sequence, or utterances in a conversation, to prepare for.
+            A longer input is answered too, but may have to wait for the compiler.
+        """
+        self._check_fitted()
+        self.model_.warm_up(checked_size("longest", longest), self.devices)
+        return self
 
     def _inputs(self, X: Any) -> Any:
         """Returns `X` in the task's form."""

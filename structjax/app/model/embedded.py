@@ -120,6 +120,12 @@ def with_vectors(
     return sites._replace(vectors=vectors)
 
 
+def with_zero_vectors(task: Task, inputs: Any, width: int) -> Sites:
+    """Returns the sites of some inputs, with zeros in place of an encoder's vectors."""
+    zeros = Encoder("function", lambda sequences: [np.zeros((len(s), width)) for s in sequences])
+    return with_vectors(task, task.featurizer.sites(inputs), inputs, zeros, False)
+
+
 def for_texts(encoder: Encoder, notice: Notice) -> Encoder:
     """Returns `encoder.for_texts()`, or the encoder itself if its files cannot be fetched."""
     try:

@@ -20,7 +20,7 @@ from structjax.core.protocols.scorer import Scorer
 from structjax.core.training.trainer import Trainer
 from structjax.host import devices
 from structjax.host.fast_prediction import compress
-from structjax.host.predict import Potentials, site_potentials
+from structjax.host.predict import Potentials, compile_site_potentials, site_potentials
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,6 +50,10 @@ class JaxModel:
     def site_potentials(self, x: HostMatrix, mesh: Mesh | None) -> np.ndarray:
         """Returns the potentials of rows that are already scaled."""
         return site_potentials(self._scorer, x, self.row_size, mesh)
+
+    def compile_site_potentials(self, like: HostMatrix, mesh: Mesh | None) -> None:
+        """Compiles `site_potentials` for all matrices with the columns of `like`."""
+        compile_site_potentials(self._scorer, like, self.row_size, mesh)
 
     def potentials(
         self, sites: np.ndarray, lengths: np.ndarray, mesh: Mesh | None = None, context: Any = None

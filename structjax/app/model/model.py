@@ -16,7 +16,7 @@ import numpy as np
 
 from structjax.app import registry
 from structjax.app.data.examples import Expected, Notice
-from structjax.app.model.embedded import with_vectors
+from structjax.app.model.embedded import with_vectors, with_zero_vectors
 from structjax.app.model.learned import Learned
 from structjax.app.model.recipe import Recipe
 from structjax.app.options import Options, checked_bias
@@ -170,8 +170,9 @@ class Model:
         """Returns the potentials of inputs, from which all answers follow."""
         recall_bias = self.options.recall_bias if recall_bias is None else recall_bias
         bias = self.bias(recall_bias, self.biases)
-        devices = self.options.devices if devices is None else devices
-        mesh = None if devices == 1 else self._in_jax.mesh(devices)
+        mesh = self._mesh(devices)
+        if self._search is None or not self._is_linear:
+            forking.check_jax_is_usable()  # Before a featurizer or an encoder can hang.
         if sites is None and self._multiplier is not None:
             (rows, lengths), context = self._multiplier(inputs), None
             rows *= self.recipe.scaling.factor
@@ -182,6 +183,21 @@ class Model:
             lengths, context = sites.lengths, sites.context
         scored = self.scored(rows, lengths, inputs, notice, mesh, context)
         return scored if bias is None else dataclasses.replace(scored, bias=bias)
+
+    def warm_up(self, longest: int, devices: int | None = None) -> None:
+        """Does ahead of time all that the first answers for up to `longest` tokens would do."""
+        featurizer, mesh = self.task.featurizer, self._mesh(devices)
+        inputs, sites = featurizer.sample(1), None
+        if (embedded := self.recipe.embedded) and embedded.encoder.kind == "function":
+            # A user's function need not know made-up words.
+            sites = with_zero_vectors(self.task, inputs, len(embedded.means))
+        scored = self.score(inputs, sites, lambda message: None, devices)
+        scored.confidences(scored.best())
+        if not self._is_linear:
+            x = self.recipe.matrix(self.task, sites or self.sites(inputs))
+            self._in_jax.compile_site_potentials(x, mesh)
+        if not isinstance(scored.potentials, NumPyPotentials):
+            scored.potentials.compile(featurizer.sites(featurizer.sample(longest)).lengths[0])
 
     def bias(self, recall_bias: Any, tuned: np.ndarray | None = None) -> np.ndarray | None:
         """Returns what a search adds to each site's potentials, given biases in log odds."""
@@ -222,6 +238,10 @@ class Model:
         else:
             potentials = NumPyPotentials(self._search, self._for_jax, rows, lengths)
         return Scored(self.task, potentials, self.temperature, inputs, notice)
+
+    def _mesh(self, devices: int | None) -> Mesh | None:
+        devices = self.options.devices if devices is None else devices
+        return None if devices == 1 else self._in_jax.mesh(devices)
 
     def _for_jax(self, sites: np.ndarray, lengths: np.ndarray) -> Any:
         return self._in_jax.potentials(sites, lengths)

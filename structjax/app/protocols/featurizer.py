@@ -12,6 +12,8 @@ import numpy as np
 from structjax.app.data.examples import Expected
 from structjax.core.matrices import HostMatrix
 
+SAMPLE_WORD = "warmup"
+
 Multiplier = Callable[[Any], tuple[np.ndarray, np.ndarray]]  # Inputs to potentials and lengths.
 
 
@@ -45,6 +47,10 @@ class Featurizer:
     def sites(self, inputs: Any) -> Sites:
         """Returns the features of inputs. Those that are not in the vocabulary are left out."""
         raise NotImplementedError
+
+    def sample(self, length: int) -> Any:
+        """Returns inputs for `warm_up`: one made-up example of `length` tokens, up to any limit."""
+        raise NotImplementedError(f"warm_up needs {type(self).__name__}.sample")
 
     def multiplier(self, weights: np.ndarray) -> Multiplier | None:
         """Returns a quicker way to compute `sites(inputs).x @ weights`, if there is one."""

@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import scipy
 
 from structjax.app.data.examples import Expected, Notice, Table
-from structjax.app.protocols.featurizer import Featurizer, Sites
+from structjax.app.protocols.featurizer import SAMPLE_WORD, Featurizer, Sites
 from structjax.app.tables import frames
 from structjax.app.tables.named import NamedFeatures
 from structjax.app.tables.table_features import TableFeatures
@@ -39,6 +40,14 @@ class RowFeaturizer(Featurizer):
         rows = _as_table(features, inputs) if self.kind == "table" else _dicts(inputs)
         features, x = features.learn(rows)
         return features, _one_each(x)
+
+    def sample(self, length: int) -> Any:
+        """Returns one row."""
+        if isinstance(table := self.features, TableFeatures):
+            return sample_table(table, 1)
+        if isinstance(self.features, NamedFeatures):
+            return [{SAMPLE_WORD: 1.0}]
+        return scipy.sparse.csr_array((1, self.features))
 
     def words(self, inputs: Any) -> list[list[str]]:
         """Returns the words of each cell of text, row after row."""
@@ -78,6 +87,16 @@ def row_features(
     else:
         return NamedFeatures() if isinstance(inputs, list) else inputs.shape[-1]
     return dataclasses.replace(features, counts_words=counts_words)
+
+
+def sample_table(features: TableFeatures, size: int) -> Table:
+    """Returns made-up rows, whose numbers are 0 and whose categories and dates are missing."""
+    numbers = np.zeros((size, len(features.number_names)))
+    strings = {
+        name: [SAMPLE_WORD if name in features.texts else None] * size
+        for name in features.string_names
+    }
+    return Table(size, numbers, features.number_names, strings)
 
 
 def _as_table(features: TableFeatures, inputs: Any) -> Table:

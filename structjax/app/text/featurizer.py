@@ -5,12 +5,13 @@ from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
+import scipy
 
 from structjax.app.data.examples import Expected
 from structjax.app.data.token_columns import Tokens, narrowed
 from structjax.app.io.tokens.tokenizer_rules import TokenizerRules
 from structjax.app.options import Options
-from structjax.app.protocols.featurizer import Featurizer, Multiplier, Sites
+from structjax.app.protocols.featurizer import SAMPLE_WORD, Featurizer, Multiplier, Sites
 from structjax.app.tables.named import NamedFeatures
 from structjax.app.text import used_columns, user_features
 from structjax.app.text.template_choice import chosen_templates
@@ -46,6 +47,15 @@ class TokenFeaturizer(Featurizer):
         tokens = placed_tokens(inputs, lengths) if self.kind == "named" else [inputs]
         features, x = self.features.learn(*tokens)
         return features, Sites(x, lengths)
+
+    def sample(self, length: int) -> Any:
+        """Returns one sequence of like tokens."""
+        if self.kind == "numbered":
+            return [scipy.sparse.csr_array((length, self.features))]
+        if self.kind == "named":
+            return [[{SAMPLE_WORD: 1.0}] * length]
+        columns = len(self.features.used) or self.features.token_columns
+        return [[(SAMPLE_WORD,) * columns] * length]
 
     def multiplier(self, weights: np.ndarray) -> Multiplier | None:
         """Adds up the weights word by word, in half the time of building a matrix."""

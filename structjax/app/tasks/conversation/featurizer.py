@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from structjax.app.data.examples import Expected, Table
-from structjax.app.protocols.featurizer import Featurizer, Sites
+from structjax.app.protocols.featurizer import SAMPLE_WORD, Featurizer, Sites
+from structjax.app.tables.featurizer import sample_table
 from structjax.app.tasks.conversation.link_features import Candidates, LinkFeatures
 from structjax.app.tasks.conversation.roles import Roles
-from structjax.app.tasks.conversation.transcripts import Stretch, utterances
+from structjax.app.tasks.conversation.transcripts import Stretch, Transcript, utterances
 from structjax.app.tasks.conversation.utterance_features import UtteranceFeatures
 from structjax.core.matrices import checked_floats
 
@@ -37,6 +38,15 @@ class ConversationFeaturizer(Featurizer):
         if self.links is None:
             return self.of_rows(inputs, self.columns.transform(transcript, rows))
         return self.of_candidates(inputs, self.links.candidates(self.columns, transcript, rows))
+
+    def sample(self, length: int) -> Any:
+        """Returns one conversation, in which a speaker says the same word each second."""
+        roles, table, rows = self.roles, sample_table(self.columns.given, length), np.arange(length)
+        ids = list(map(str, range(length)))
+        speakers = [SAMPLE_WORD] * length if roles.speaker else None
+        seconds = rows.astype(float) if roles.time else None
+        transcript = Transcript(table, np.array([length]), ids, speakers, seconds, rows, roles)
+        return transcript.conversations()
 
     def of_rows(self, inputs: Sequence[Stretch], x: Any) -> Sites:
         """Returns `sites`, given a row for each site."""

@@ -8,7 +8,7 @@ import numpy as np
 from structjax.app.data.examples import Expected
 from structjax.app.data.token_columns import Tokens
 from structjax.app.outputs.dependencies import MAX_WORDS
-from structjax.app.protocols.featurizer import Featurizer, Sites
+from structjax.app.protocols.featurizer import SAMPLE_WORD, Featurizer, Sites
 from structjax.app.tasks.dependency.arc_features import outer_product
 from structjax.app.tasks.dependency.word_readings import WordReader
 from structjax.core.inference import arc_sites
@@ -27,6 +27,10 @@ class ArcFeaturizer(Featurizer):
         """Returns the features of each pair of words. A sentence past the limit has none."""
         words = self.reader(within_limit(inputs))
         return Sites(self.features.pairs(words, self.reader.ranks), words.lengths**2)
+
+    def sample(self, length: int) -> Any:
+        """Returns one sentence of like tokens."""
+        return [[(SAMPLE_WORD,) * self.reader.columns] * min(length, MAX_WORDS)]
 
     def site_bounds(self, sites: int) -> tuple[np.ndarray, np.ndarray]:
         """Returns the tokens from one end of each arc to the other."""

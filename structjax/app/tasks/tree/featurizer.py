@@ -8,7 +8,7 @@ import numpy as np
 
 from structjax.app.data.examples import Expected
 from structjax.app.outputs import trees
-from structjax.app.protocols.featurizer import Featurizer, Sites
+from structjax.app.protocols.featurizer import SAMPLE_WORD, Featurizer, Sites
 from structjax.core import shapes
 from structjax.core.inference import span_sites
 from structjax.core.rows.token_pairs import token_pairs
@@ -22,6 +22,10 @@ class SpanFeaturizer(Featurizer):
     def sites(self, inputs: Any) -> Sites:
         """Returns the features of each span. A sentence past the limit has no spans."""
         return Sites(*self.features.transform(within_limit(inputs)))
+
+    def sample(self, length: int) -> Any:
+        """Returns one sentence of like tokens."""
+        return [[(SAMPLE_WORD, SAMPLE_WORD)] * min(length, span_sites.MAX_WORDS)]
 
     def feature_names(self, columns: Sequence[int]) -> list[str]:
         """Returns the names of some span features."""

@@ -10,6 +10,8 @@ import pathlib
 from collections.abc import Iterator
 from typing import Any
 
+from structjax.host import forking
+
 _PACKAGES = ("transformers", "torch", "diskcache")
 _SAFE = {"trust_remote_code": False, "local_files_only": True}
 
@@ -37,6 +39,7 @@ def opened(folder: pathlib.Path, revision: str, layer: int | None) -> tuple[Any,
     With a `layer`, the tokenizer is set up for lists of words. With None, the model is whole and
     the tokenizer takes raw text. `revision` only tells the folder's contents from earlier ones.
     """
+    forking.keep_torch_usable()
     transformers, config = _transformers(), _config(folder)
     import torch
 
