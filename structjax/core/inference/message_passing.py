@@ -138,17 +138,18 @@ def _peeled(edges: Array, spare: int) -> tuple[Int[Array, " nodes"], Bool[Array,
     table = jnp.zeros((spare + 1, 2), edges.dtype).at[edges].add(entries).at[spare].set(0)
 
     def visit(step: Scalar, carry: Any) -> Any:
-        table, ranks, node, cursor = carry
-        degree, neighbour = xla.take(table, node)
+        table, ranks, (degree, neighbour), node, cursor = carry
         is_leaf = degree == 1
         table = xla.add_at(table, node, -jnp.stack([degree, neighbour]) * is_leaf)
         table = xla.add_at(table, neighbour, -jnp.stack([degree, node]) * is_leaf)
         ranks = xla.put(ranks, node, jnp.where(is_leaf, step, xla.take(ranks, node)))
         cursor = jnp.minimum(cursor + ~is_leaf, spare)
-        return table, ranks, jnp.where(is_leaf, neighbour, cursor), cursor
+        node = jnp.where(is_leaf, neighbour, cursor)
+        # Were the row read before the writes, XLA would copy the table at each step.
+        return table, ranks, xla.take(table, node), node, cursor
 
     steps = 2 * xla.batch_max(jnp.where(edges < spare, edges + 1, 0).max())
-    start = table, 2 * spare + jnp.arange(spare + 1), *jnp.zeros(2, edges.dtype)
+    start = table, 2 * spare + jnp.arange(spare + 1), table[0], *jnp.zeros(2, edges.dtype)
     table, ranks, *_ = loops.loop(steps, visit, start)
     return ranks, table[:, 0] > 0
 
@@ -161,23 +162,26 @@ def _without(beliefs: Array, message: Array) -> Array:
 def _sweep(semiring: Semiring, field: Field, state: _Messages, weights: Any = None) -> _Messages:
     """Sends a message along each edge, and then one against each."""
 
-    def send(is_backward: bool, opposite: Array, edge: Scalar, carry: Any) -> tuple[Array, Array]:
-        (sent, beliefs), pair = carry, xla.take(field.pairs, edge)
-        source, target = xla.take(field.edges, edge)
-        if is_backward:
-            source, target, pair = target, source, pair.T
-        belief = xla.take(beliefs, source) * (1 if weights is None else xla.take(weights, source))
-        scores = _without(belief, xla.take(opposite, edge))[:, None] + pair
-        message = semiring.sum(scores[None])[0]
-        message = _without(message, xla.largest(lax.stop_gradient(message)))
-        belief = _without(xla.take(beliefs, target), xla.take(sent, edge)) + message
-        return xla.put(sent, edge, message), xla.put(beliefs, target, belief)
+    def sent(old: Array, opposite: Array, beliefs: Array, *, backward: bool) -> tuple[Array, Array]:
+        """Returns new messages in place of the `old` ones of one direction, and the beliefs."""
 
-    forward, backward, beliefs = state
-    along = functools.partial(send, False, backward)
-    forward, beliefs = field.along_edges(along, (forward, beliefs))
-    against = functools.partial(send, True, forward)
-    return _Messages(forward, *field.along_edges(against, (backward, beliefs), backward=True))
+        def send(edge: Scalar, carry: Any) -> tuple[Array, Array]:
+            (new, beliefs), pair = carry, xla.take(field.pairs, edge)
+            source, target = xla.take(field.edges, edge)
+            if backward:
+                source, target, pair = target, source, pair.T
+            weight = 1 if weights is None else xla.take(weights, source)
+            scores = _without(weight * xla.take(beliefs, source), xla.take(opposite, edge))
+            message = semiring.sum((scores[:, None] + pair)[None])[0]
+            new = xla.put(new, edge, _without(message, xla.largest(lax.stop_gradient(message))))
+            # Reading the message back orders the two writes, so XLA copies neither array.
+            rest = _without(xla.take(beliefs, target), xla.take(old, edge))
+            return new, xla.put(beliefs, target, rest + xla.take(new, edge))
+
+        return field.along_edges(send, (jnp.zeros_like(old), beliefs), backward=backward)
+
+    forward, beliefs = sent(state.forward, state.backward, state.beliefs, backward=False)
+    return _Messages(forward, *sent(state.backward, forward, beliefs, backward=True))
 
 
 def _summed(field: Field, sweeps: int) -> _Messages:
