@@ -19,7 +19,7 @@ from absl import flags
 import structjax as sj
 from experiments import binary, models, reporting
 
-_SIZES = flags.DEFINE_multi_integer("examples", [1, 4, 16, 64], "How many to train on.", 1)
+_SIZES = flags.DEFINE_multi_integer("examples", [1, 4, 16], "How many to train on.", 1)
 
 _LETTERS, _EDITS, _DECOYS, _HELD_OUT = 20, 30, 10, 200
 _KEEP, _SUBSTITUTE, _DELETE, _INSERT = range(4)
@@ -99,7 +99,7 @@ def _aligned(scores: Scores, pairs: Pair) -> tuple[jax.Array, jax.Array]:
 
 
 def tested(scores: Scores, pairs: list[Pair]) -> dict[str, float]:
-    """Returns the F1 of the aligned pairs, and how often a decoy scores as well as the homologue."""
+    """Returns the F1 of aligned pairs, and how often a decoy scores as well as the homologue."""
     stacked = Pair(*map(np.stack, zip(*pairs, strict=True)))
     partners, totals = jax.device_get(_aligned(scores, stacked))
     found, gold = partners[:, 0], stacked.partners
@@ -114,9 +114,9 @@ def compared(model: models.Model, examples: int, held_out: int = _HELD_OUT) -> d
     """Tests both models, each under the setting with its best F1 on development pairs."""
     rng = np.random.default_rng(model.seed)
     test, dev, train = ([made_up(rng) for _ in range(n)] for n in (held_out, held_out, examples))
-    prices = model.choices({"C": (0.01, 0.1, 1.0)})["C"]
+    prices = model.choices({"C": (0.1, 1.0)})["C"]
     candidates = {
-        "generative": [generative(train, prior) for prior in (0.01, 0.03, 0.1, 0.3, 1.0)],
+        "generative": [generative(train, prior) for prior in (0.001, 0.01, 0.1, 1.0)],
         "learned": [learned(train, model.having({"C": C})) for C in prices],
     }
     return {
