@@ -75,12 +75,14 @@ def test_it_learns_to_predict_new_examples(name, scorer, learner):
 
 
 @pytest.mark.slow
-def test_a_graph_learns_from_the_labels_of_some_nodes():
+def test_an_svm_learns_from_the_labels_of_some_nodes_and_resumes_from_its_checkpoint(tmp_path):
     x, y, lengths, contexts = data("graph")
     is_hidden = np.random.default_rng(0).random(len(y)) < 0.3
     mask = (y[:, None] == np.arange(2)) | is_hidden[:, None]
-    trainer = sj.trainer(STRUCTURES["graph"], sj.linear_scorer(), sj.pa1())
-    state = sj.fit(trainer, x, sj.Allowed(mask), lengths, context=contexts)
+    trainer = sj.trainer(STRUCTURES["graph"], sj.linear_scorer(), LEARNERS["svm"])
+    options = {"context": contexts, "checkpoint": tmp_path / "run.npz"}
+    sj.fit(trainer, x, sj.Allowed(mask), lengths, on_epoch=lambda *_: True, **options)
+    state = sj.fit(trainer, x, sj.Allowed(mask), lengths, **options)
     assert (sj.predict(trainer, state, x, lengths, context=contexts) == y).all()
 
 

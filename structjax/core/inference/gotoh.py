@@ -16,7 +16,7 @@ from jaxtyping import Array, Float, Int, Scalar
 
 from structjax.core._xla import loops, xla
 from structjax.core._xla.promotion import lenient
-from structjax.core.inference.semirings import Best, LogSum, Semiring, choice, shares
+from structjax.core.inference.semirings import Best, LogSum, Semiring, choice, log_sum, softmax
 from structjax.core.pytrees import pytree, static
 
 _PAIR = 0
@@ -115,7 +115,7 @@ def one_path(lattice: Lattice, rows: int, key: Any = None) -> tuple[Int[Array, "
 @lenient
 def log_partition(lattice: Lattice) -> Scalar:
     """Returns the log of the sum over all alignments."""
-    return _total(_chart(LogSum(), lattice)[lattice.last])
+    return log_sum(_chart(LogSum(), lattice)[lattice.last])
 
 
 @log_partition.defjvp
@@ -124,10 +124,6 @@ def _log_partition_jvp(primals: Any, tangents: Any) -> tuple[Scalar, Scalar]:
     """Reverse mode would take as many steps as the longest sequence that the sites could hold."""
     total, entering, moves = _expectations(*primals)
     return total, (entering * tangents[0].entering).sum() + (moves * tangents[0].moves).sum()
-
-
-def _total(scores: Float[Array, "*rest states"]) -> Float[Array, "*rest"]:
-    return LogSum().sum(jnp.moveaxis(scores, -1, 0)[None])[0]
 
 
 def _chart(semiring: Semiring, lattice: Lattice) -> Float[Array, "cells states"]:
@@ -144,17 +140,17 @@ def _chart(semiring: Semiring, lattice: Lattice) -> Float[Array, "cells states"]
 def _expectations(lattice: Lattice) -> tuple[Scalar, Array, Array]:
     """Returns the log partition function, and how often each cell's states and each move occur."""
     chart = _chart(LogSum(), lattice)
-    total = _total(chart[lattice.last])
 
     def sources(visits: Array, cells: Array) -> Float[Array, "cells after before"]:
         """Shares the visits of some cells among the ways into them."""
         arrivals, counts = lattice.arrivals(chart, cells), xla.take(visits, cells)
         counts = jnp.where(((cells > 0) & (cells < len(chart)))[:, None], counts, 0)
-        return counts[..., None] * shares(arrivals, _total(arrivals)[..., None])
+        return counts[..., None] * jax.vmap(jax.vmap(softmax))(arrivals)
 
     def hand_back(cells: Array, visits: Array) -> Array:
         return visits.at[cells[:, None] - lattice.strides].add(sources(visits, cells), mode="drop")
 
-    visits = jnp.zeros_like(chart).at[lattice.last].set(shares(chart[lattice.last], total))
+    visits = jnp.zeros_like(chart).at[lattice.last].set(softmax(chart[lattice.last]))
     visits = lattice.sweep(hand_back, visits, backward=True)
-    return total, visits, sources(visits, jnp.arange(len(chart))).sum(axis=0)
+    moves = sources(visits, jnp.arange(len(chart))).sum(axis=0)
+    return log_sum(chart[lattice.last]), visits, moves

@@ -43,7 +43,8 @@ def nbest(
         def note(row: Scalar, waiting: Array) -> Array:
             return waiting.at[last, row].set(branch(ranked, last, row)[1])
 
-        waiting = lax.fori_loop(fork, jnp.where(scores[last] > -jnp.inf, rows, 0), note, waiting)
+        stop = jnp.where(scores[last] > -jnp.inf, rows, 0).astype(fork.dtype)
+        waiting = lax.fori_loop(fork, stop, note, waiting)
         parent, fork = jnp.divmod(waiting.argmax(), len(first))
         ranked = ranked.at[last + 1].set(branch(ranked, parent, fork)[0])
         scores = scores.at[last + 1].set(waiting[parent, fork])

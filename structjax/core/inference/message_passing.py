@@ -15,7 +15,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, Scalar
 
 from structjax.core._xla import loops, xla
 from structjax.core._xla.promotion import lenient
-from structjax.core.inference.semirings import Best, LogSum, Semiring, shares
+from structjax.core.inference.semirings import Best, LogSum, Semiring, log_sum, softmax
 
 
 class Field(NamedTuple):
@@ -211,9 +211,8 @@ def _bethe(field: Field, sweeps: int) -> tuple[Scalar, Array, Array]:
     beliefs, (sources, targets) = _without(beliefs, tops), field.edges.T
     joint = field.pairs + _without(beliefs[sources], backward)[:, :, None]
     joint += _without(beliefs[targets], forward)[:, None]
-    of_nodes = LogSum().sum(beliefs.T[None])[0]
-    of_edges = LogSum().sum(joint.reshape(len(joint), -1).T[None])[0]
+    of_nodes, of_edges = jax.vmap(log_sum)(beliefs), jax.vmap(log_sum)(joint)
     # An edge's sum holds those of both its ends, which are counted already.
     extra = _without(_without(of_edges, of_nodes[sources]), of_nodes[targets])
     total = (tops[:, 0] + of_nodes)[:-1].sum() + jnp.where(field.is_real, extra, 0).sum()
-    return total, shares(beliefs, of_nodes[:, None]), shares(joint, of_edges[:, None, None])
+    return total, jax.vmap(softmax)(beliefs), jax.vmap(softmax)(joint)

@@ -116,6 +116,16 @@ class Graph(SiteLabels):
         total = message_passing.log_partition(self._field(potentials), self._sweeps)
         return total * jnp.where(self._fits(potentials.length), 1, jnp.nan)
 
+    def centered(self, potentials: Parts) -> Parts:
+        """Returns the potentials less the best score of each node and of each edge."""
+        sites = jnp.asarray(potentials.sites)
+        is_node = jnp.arange(len(sites)) < self._graph(potentials.length)[0]
+        tops = jnp.where(
+            is_node, self.masked(potentials).max(1), sites[:, self.num_labels :].max(1)
+        )
+        tops = jax.lax.stop_gradient(jnp.where(tops > -jnp.inf, tops, 0))
+        return dataclasses.replace(potentials, sites=sites - tops[:, None])
+
     def pair_marginals(self, potentials: Parts) -> Float[Array, "edges labels labels"]:
         """Returns the probability of each pair of labels on each edge."""
         return self._edge_tables(self.expectations(potentials)[1])
@@ -128,7 +138,7 @@ class Graph(SiteLabels):
         is_right = jnp.where(sites < self._graph(length)[0], self.is_part(y) & (y % 1 == 0), rest)
         return is_right.all() & self._fits(length) & self.keeps_mask(y)
 
-    def potentials(  # type: ignore[override]
+    def potentials(
         self, nodes: ArrayLike, pairs: ArrayLike | None = None, *, length: ArrayLike | None = None
     ) -> Parts:
         """Returns plain arrays of scores as potentials.
@@ -188,6 +198,7 @@ class Graph(SiteLabels):
     def _sweeps(self) -> int:
         return 1 if self.is_forest else self.sweeps
 
+    @jax.jit
     def _fits(self, length: Scalar) -> Scalar:
         """Returns whether the edges suit an example of so many sites. They suit a blank one."""
         edges = jnp.asarray(self._edges)
@@ -196,6 +207,7 @@ class Graph(SiteLabels):
         is_sound = jnp.where(jnp.arange(len(edges)) < count, joins, (edges == -1).all(axis=1))
         return is_sound.all() | (length == 0)
 
+    @jax.jit
     def _graph(self, length: Scalar) -> tuple[Scalar, Int[Array, "edges 2"]]:
         """Returns the number of nodes and the edges, of which there are none unless they fit."""
         edges = jnp.where(self._fits(length) & (length > 0), self._edges, -1)
@@ -208,6 +220,7 @@ class Graph(SiteLabels):
         rows = xla.take(rows, nodes + jnp.arange(len(edges))) + shared
         return jnp.where(edges[:, :1] >= 0, rows, 0).reshape(-1, size, size)
 
+    @jax.jit
     def _field(self, potentials: Parts) -> message_passing.Field:
         """Returns what messages are passed on. Sites that are no nodes get one label, at zero."""
         (nodes, edges), scores = self._graph(potentials.length), self.masked(potentials)
@@ -216,6 +229,7 @@ class Graph(SiteLabels):
         pairs = self._edge_tables(potentials, potentials.shared).astype(scores.dtype)
         return message_passing.ordered(scores, pairs, edges)
 
+    @jax.jit
     def _output(self, labels: Array, potentials: Parts) -> Int[Array, " sites"]:
         """Returns a search's labels as an output, which is all -1 if the edges do not fit."""
         sites, length = jnp.arange(len(potentials.sites)), potentials.length

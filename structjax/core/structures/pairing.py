@@ -41,7 +41,8 @@ class Pairing(SiteLabels):
         if sizes.shape != (2,):
             raise ValueError(f"the context must be two sizes, got shape {sizes.shape}")
         if checks.is_concrete(sizes):
-            self._check_sizes(*sizes.tolist(), shape := shape or sizes.tolist())
+            n, m = sizes.tolist()
+            self._check_sizes(n, m, shape := shape or (n, m))
         return dataclasses.replace(self, sizes=sizes, shape=shape and (shape[0], shape[1]))
 
     def for_examples(self, contexts: HostContexts) -> Self:
@@ -154,6 +155,7 @@ class Pairing(SiteLabels):
         is_within = (sizes >= 0) & (sizes <= jnp.asarray(self.shape or length))
         return (is_within.all() & (sizes.prod() == length)) | (length == 0)
 
+    @jax.jit
     def _sizes(self, length: Scalar) -> Int[Array, " 2"]:
         """Returns the two sizes, which are zero where there are no pairs or they do not fit."""
         return jnp.where(self._fits(length) & (length > 0), self._context, 0)
@@ -162,11 +164,13 @@ class Pairing(SiteLabels):
         """Returns each site's row and column."""
         return jnp.divmod(jnp.arange(sites, dtype=jnp.int32), jnp.maximum(self._context[1], 1))
 
+    @jax.jit
     def _partners(self, y: Array) -> Int[Array, " rows"]:
         rows, columns = self._places(len(y))
         nothing = jnp.full(self._bounds(len(y))[0], -1, jnp.int32)
         return nothing.at[rows].max(jnp.where(y == 0, columns, -1), mode="drop")
 
+    @jax.jit
     def _output(self, partners: Array, potentials: Parts) -> Int[Array, " sites"]:
         """Returns a search's columns as an output, which is all -1 if the sizes do not fit."""
         rows, columns = self._places(len(potentials.sites))

@@ -122,8 +122,11 @@ def test_a_long_path_in_any_order_equals_a_chain():
     assert (path.decode(path.best(ours))[order] == chain.best(theirs)).all()
     assert path.log_partition(ours) == pytest.approx(float(chain.log_partition(theirs)), 1e-5)
     np.testing.assert_allclose(path.marginals(ours)[order], chain.marginals(theirs), atol=2e-3)
+    raised = path.potentials(nodes + 100, pairs)
+    assert path.entropy(raised) == pytest.approx(float(chain.entropy(theirs)), abs=0.02)
 
 
+@pytest.mark.slow
 def test_on_a_grid_the_search_is_nearly_always_right_and_the_sums_are_close():
     rng, edges, labels = np.random.default_rng(0), grid(3), every(9)
     nodes, pairs = rng.normal(size=(40, 9, 3)), rng.normal(size=(40, len(edges), 3, 3))
