@@ -43,9 +43,11 @@ class Programmed(SiteLabels):
     def log_prob(self, potentials: Parts, y: ArrayLike) -> Scalar:
         """Returns `log p(y)`, as minus the divergence from the distribution that is sure of `y`."""
         rounded = super().log_prob(potentials, y)
-        used = self.statistics(jnp.asarray(y).astype(jnp.int32))
-        sure = jnp.where(used.sites > 0, _CERTAIN, -jnp.inf), 0 * used.shared, potentials.length
-        precise = expected_log_ratio(self.total, Parts(*sure), lax.stop_gradient(potentials))
+        fixed, used = lax.stop_gradient(potentials), self.statistics(jnp.int32(y))
+        # Outputs that have only some of `y`'s sites trail it, or are forbidden as they were.
+        sites = jnp.where(used.sites > 0, _CERTAIN, -jnp.inf)
+        sure = Parts(sites, jnp.where(fixed.shared == -jnp.inf, -jnp.inf, 0.0), fixed.length)
+        precise = expected_log_ratio(self.total, sure, fixed)
         value = jnp.where(jnp.isfinite(rounded), precise.astype(rounded.dtype), rounded)
         return with_gradient_of(value, rounded)
 

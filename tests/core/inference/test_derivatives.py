@@ -39,7 +39,9 @@ def trees():
     rules = sj.binary_rules(tree_oracles.GRAMMAR.rules, symbols := tree_oracles.SYMBOLS)
 
     def arguments(scores):
-        spans, used, roots = jnp.split(scores, [tree_oracles.SITES * symbols, -symbols])
+        spans, used, roots = jnp.split(
+            scores, [tree_oracles.SITES * symbols, len(scores) - symbols]
+        )
         return rules, spans.reshape(-1, symbols), used, roots
 
     return (
