@@ -110,7 +110,7 @@ def quadratic_features(x):
     return (x[:, :, None] * x[:, None, :]).reshape(len(x), -1)
 
 
-def solve_svm(differences, margins, slack, C):
+def solve_svm(differences, margins, slack, C, tol=1e-8):
     """Returns w and the optimum of the n-slack problem, given every constraint of every example."""
     size, count = differences[0].shape[1], 0 if slack == "hard" else len(differences)
     owners = np.repeat(np.eye(len(differences), count), list(map(len, margins)), axis=0)
@@ -120,6 +120,7 @@ def solve_svm(differences, margins, slack, C):
     slopes = np.array([0.0] * size + [C * (slack == "l1")] * count)
     settings = clarabel.DefaultSettings()
     settings.verbose = False
+    settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = tol
     cones = [clarabel.NonnegativeConeT(len(rows))]
     solution = clarabel.DefaultSolver(
         curvature, slopes, scipy.sparse.csc_matrix(rows), bounds, cones, settings

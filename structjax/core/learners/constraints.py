@@ -92,6 +92,14 @@ class Constraints:
 
         return loops.loop(count, add, self.aggregate * weights[0], most=len(entries))
 
+    def differences(self) -> Parts:
+        """Returns every entry's difference, stacked, with zeros for the entries that are free."""
+        rivals = jax.vmap(self._difference)(jnp.arange(len(self.alpha)))
+        used = self.alpha > 0
+        sites = jnp.where(used[:, None, None], rivals.sites.at[0].set(self.aggregate.sites), 0)
+        shared = jnp.where(used[:, None], rivals.shared.at[0].set(self.aggregate.shared), 0)
+        return Parts(sites, shared, self.gold.length)
+
     def with_room(self, wanted: Bool[Array, ""]) -> tuple["Constraints", Scalar]:
         """Returns the same dual and a free entry, if `wanted`, by merging the lightest rival."""
         entry = 1 + self.alpha[1:].argmin()

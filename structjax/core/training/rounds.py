@@ -13,7 +13,8 @@ epochs therefore may complete an example anew at any visit, as `Trainer.update` 
 """
 
 import functools
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -22,10 +23,12 @@ from jaxtyping import Scalar
 from structjax.core.learners.working_set import WorkingSet
 from structjax.core.packing.dataset import Dataset
 from structjax.core.protocols.learner import Memory, Terms, Visit
+from structjax.core.training import implicit
 from structjax.core.training.memories import Memories
 from structjax.core.training.schedules import Dual
 from structjax.core.training.state import Objective, State
 
+_T = TypeVar("_T")
 _FREE_EPOCHS = 10  # Before the first round.
 _ROUNDING = 1e-5  # A round that begins at its own optimum can end only this near to it.
 
@@ -99,6 +102,13 @@ class WorkingSets(Dual):
             objective=run.objective._replace(gap=jnp.where(upper > 0, 1 - lower / upper, 0)),
             learner=Rounds(ceiling, held, rounds.proposed, jnp.zeros(())),
         )
+
+    def with_derivative(
+        self, train: Callable[[Any, Dataset], tuple[State, _T]], trainer: Any, data: Dataset
+    ) -> tuple[State, _T]:
+        """Trains without a derivative, and gives the state that of the optimum."""
+        state, rest = train(*jax.lax.stop_gradient((trainer, data)))
+        return implicit.at_optimum(state, trainer, data), rest
 
     def may_stop(self, run: State) -> bool:
         """Returns whether the objective is no higher than where the round began."""
