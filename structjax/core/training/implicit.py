@@ -25,7 +25,7 @@ from jax.custom_derivatives import SymbolicZero
 from jaxtyping import Array, Float, Int, Scalar
 
 from structjax.core._xla import loops, xla
-from structjax.core._xla.derivatives import with_gradient_of
+from structjax.core._xla.derivatives import differentiated_as, with_gradient_of
 from structjax.core._xla.promotion import lenient
 from structjax.core.learners.constraints import Constraints
 from structjax.core.packing.contexts import structure_at
@@ -178,16 +178,10 @@ class _Dual:
     def leads(self, alpha: _Multipliers) -> _Multipliers:
         """Returns by how much gold outscores each rival, under the model of these multipliers."""
         sites, shared = self.differences.combined(alpha)
-        scorer, x = _with_change(self.blank, self.data.inputs, sites), self.data.inputs
-
-        @jax.checkpoint  # Otherwise the gradient would keep every kernel value.
-        def potentials(rows: Array) -> Array:
-            return scorer.potentials(x.take(rows), (rows < self.data.starts[-1]).sum())
-
-        size = min(BLOCK, len(x))
-        rows = jnp.minimum(jnp.arange(-(-len(x) // size) * size), len(x) - 1).reshape(-1, size)
-        sites = lax.map(potentials, rows).reshape(rows.size, -1)[: len(x)]
-        return self.differences.dots(sites, shared)
+        scorer = _with_change(self.blank, self.data.inputs, sites)
+        return self.differences.dots(
+            _potentials(scorer, self.data.inputs, self.data.starts[-1]), shared
+        )
 
     def curvature(self, alpha: _Multipliers) -> _Multipliers:
         """Returns minus the dual's Hessian, times `alpha`."""
@@ -247,8 +241,31 @@ def _with_change(scorer: Scorer, x: Rows, change: Float[Array, "sites width"]) -
     if isinstance(scorer, KernelScorer):
         return scorer.holding(SupportBuffer.of(x, step))
     if isinstance(scorer, LinearScorer):  # Its `add` suits a change at a few rows.
-        return LinearScorer(Weights.step(x.transposed_times(change), 0))
+        product = differentiated_as(_transposed_times, lambda x, change: x.transposed_times(change))
+        return LinearScorer(Weights.step(product(x, change), 0))
     return scorer.add(x, step, None)[0]
+
+
+def _transposed_times(x: Rows, change: Array) -> Array:
+    """Returns `x.T @ change`, in a way that reverse mode can pass for sparse rows too."""
+
+    def times(weights: Array) -> Array:
+        return _potentials(LinearScorer(Weights.step(weights, 0)), x, jnp.asarray(len(x)))
+
+    with loops.style("differentiable"):
+        return jax.vjp(times, jnp.zeros((x.num_features, change.shape[1])))[1](change)[0]
+
+
+def _potentials(scorer: Scorer, x: Rows, length: Scalar) -> Float[Array, "sites width"]:
+    """Returns the potentials of the first `length` rows, a block at a time."""
+
+    @jax.checkpoint  # Otherwise the gradient would keep every kernel value.
+    def of_block(rows: Array) -> Array:
+        return scorer.potentials(x.take(jnp.minimum(rows, len(x) - 1)), (rows < length).sum())
+
+    size = min(BLOCK, len(x))
+    rows = jnp.arange(-(-len(x) // size) * size).reshape(-1, size)
+    return lax.map(of_block, rows).reshape(rows.size, -1)[: len(x)]
 
 
 def _perturbed(primals: Any, tangents: Any) -> tuple[list[Array], list[Array], Callable[..., Any]]:
