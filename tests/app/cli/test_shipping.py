@@ -41,17 +41,22 @@ def desk(folder, tagger):
 
 
 def test_the_tutorials_commands_run(run, desk):
-    blocks = re.findall(r"```sh\n(.*?)```", (DOCS / "tutorial.md").read_text("utf-8"), re.DOTALL)
+    page = (DOCS / "tutorial.md").read_text("utf-8")
+    blocks = re.findall(r"```sh\n(.*?)```", page, re.DOTALL)
     commands = re.findall(r"^structjax (.*)", "".join(blocks).replace("\\\n", ""), re.MULTILINE)
     assert len(commands) > 10
     for command in commands:
         status, _, messages = run(*shlex.split(command))
         assert status == 0, messages
+    models = (sj.load(f"{name}.npz") for name in ("first", "listed", "wider", "final"))
+    scores = [str(round(100 * sj.span_scorer(model, DEV_X, DEV_Y))) for model in models]
+    assert scores == re.findall(r">>> dev_f1.*\n(\d+)", page)
+    assert (np.diff(np.int32(scores)) >= 5).all()
 
 
 def test_own_features_are_used_and_functions_must_be_given_again(desk):
     features = {"size": len, "dotted": r".+\."}
-    own = {"gazetteer": {"LOC": ["porto  ALEGRE"]}, "templates": "lower[-2]&lower[0]"}
+    own = {"gazetteer": {"LOC": ["addis  ABABA"]}, "templates": "lower[-2]&lower[0]"}
     tagger = sj.SequenceTagger(word_features=features, **own).fit(X, Y)
     names = "\n".join(name for name, _ in tagger.state_features_)
     assert all(n in names for n in ("size[0]=4", "dotted[-1]=True", "[0]=E-LOC", "[-2]&lower[0]="))
@@ -251,8 +256,8 @@ def test_tune_tries_only_open_options_and_keeps_defaults_that_do_not_lose(classi
     [
         ("evaluate --data=dev.conll --model=m --report=train.conll", "not a structjax report"),
         ("evaluate --predictions=dev.conll", "no gold labels"),
-        ("evaluate --predictions=dev.conll --data=train.conll", "36 predictions, for 48"),
-        ("explain --data=dev.conll --model=m --example=36", "the data have 36"),
+        ("evaluate --predictions=dev.conll --data=train.conll", "150 predictions, for 80"),
+        ("explain --data=dev.conll --model=m --example=150", "the data have 150"),
         ("predict --data=dev.conll --model=m --recall_bias=nan", "recall_bias must be"),
         ("train --data=dev.conll --model=n --init=m --kernel=rbf", "has settled kernel"),
         ("train --data=dev.conll --model=n --init=m --gazetteer=names.tsv", "these names differ"),
