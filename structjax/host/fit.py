@@ -1,14 +1,17 @@
 """Checks a data set and the options, and trains on it from the host."""
 
+import dataclasses
 import warnings
 from collections.abc import Callable
 from typing import Any
 
 import jax
+import numpy as np
 from jax.sharding import Mesh
 
 from structjax.core import checks
 from structjax.core._xla.promotion import lenient
+from structjax.core.packing.contexts import HostContexts
 from structjax.core.parts import weights_of
 from structjax.core.rows.inputs import checked_matrix, longest_row
 from structjax.core.scorers.support import SupportBuffer
@@ -17,8 +20,8 @@ from structjax.core.training.trainer import Trainer
 from structjax.host import archive, forking, loop
 
 INEXACT = (
-    "this structure is too large for exact search, so training and prediction use local search, "
-    "which may miss the best output"
+    "this structure is too large for exact search, or has cycles, so training and prediction use "
+    "local search, which may miss the best output"
 )
 
 
@@ -87,6 +90,10 @@ def fit(
         state = _continued(trainer, state, x)
     packing = {"context": context, "shuffle": shuffle, "sample_weight": sample_weight}
     data = loop.pack(trainer, mesh, x, y, lengths, **packing)
+    if context is not None and not trainer.structure.exact:  # It may be exact on these examples.
+        sites = np.ones(len(context), int) if lengths is None else np.asarray(lengths)
+        structure = trainer.structure.for_examples(HostContexts.of(context, sites))
+        trainer = dataclasses.replace(trainer, structure=structure)
     if not trainer.structure.exact:
         warnings.warn(INEXACT, stacklevel=3)
     watchers: Any = {"checkpoint": checkpoint, "on_epoch": on_epoch, "progress": progress}

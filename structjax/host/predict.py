@@ -75,7 +75,8 @@ def predict(
     matrix = checked_matrix(x, as_given=trainer.scorer.reads_inputs)
     structure, layout = trainer.structure, trainer.structure.layout
     lengths = checked_lengths(lengths, matrix.shape[0], one_site=layout.one_site)
-    contexts = HostContexts.of(context, lengths)
+    if contexts := HostContexts.of(context, lengths):
+        structure = structure.for_examples(contexts)
     scorer, shared = trainer.predictor(state)
     sites = site_potentials(scorer, matrix, mesh=mesh)
     allowed = None if allowed is None else checked_masks(structure, allowed, lengths, contexts)

@@ -11,9 +11,6 @@ import scipy.optimize
 import structjax as sj
 from tests.helpers import assert_close, padded, sampled, split, visiting_order
 
-# A graph without its edges cannot say that it is exact.
-pytestmark = pytest.mark.filterwarnings("ignore:.*may miss the best output")
-
 STRUCTURES = {"graph": sj.graph(2), "alignment": sj.alignment(), "matching": sj.matching()}
 LEARNERS = {
     "pa": sj.pa1(),
@@ -70,6 +67,7 @@ def test_it_learns_to_predict_new_examples(name, scorer, learner):
     trainer = sj.trainer(STRUCTURES[name], SCORERS[scorer], LEARNERS[learner])
     *examples, contexts = data(name)
     state = sj.fit(trainer, *examples, context=contexts)
+    assert state.objective is None or state.objective.exact
     x, y, lengths, contexts = data(name, seed=1)
     assert (sj.predict(trainer, state, x, lengths, context=contexts) == y).all()
 
@@ -105,3 +103,18 @@ def test_padded_updates_and_losses_agree_with_fit():
     nodes = np.array([(each < 2).sum() for each in split(y, lengths)])
     assert_close(losses(sj.hinge_loss), nodes)
     assert_close(losses(sj.crf_loss), nodes * np.log(2))
+
+
+def test_fit_and_predict_name_a_wrong_edge():
+    trainer = sj.trainer(STRUCTURES["graph"], sj.linear_scorer(), sj.pa1())
+    x, message = np.ones((3, 1)), r"context\[0\].*edges\[0\] is \[0, 2\], but there are 2 nodes"
+    with pytest.raises(ValueError, match=message):
+        sj.fit(trainer, x, [0, 1, 2], [3], context=[[(0, 2)]])
+    with pytest.raises(ValueError, match=message):
+        sj.predict(trainer, trainer.init(x), x, [3], context=[[(0, 2)]])
+
+
+def test_fit_warns_of_a_cycle():
+    trainer = sj.trainer(STRUCTURES["graph"], sj.linear_scorer(), sj.pa1())
+    with pytest.raises(UserWarning, match="has cycles"):  # The tests raise warnings.
+        sj.fit(trainer, np.ones((6, 1)), [0] * 3 + [2] * 3, [6], context=[[(0, 1), (1, 2), (2, 0)]])

@@ -120,6 +120,14 @@ class Structure(Component):
         """
         raise TypeError(f"{type(self).__name__} takes no context: it does not define at(context)")
 
+    def for_examples(self, contexts: Any) -> "Structure":
+        """Checks a data set's contexts on the host, and returns the structure to use on them.
+
+        `contexts.map(function)` lists `function(context, sites)` for all examples, and adds the
+        example's number to a `ValueError`. By default nothing is checked.
+        """
+        return self
+
     @lenient
     def potentials(
         self, scores: ArrayLike, shared: ArrayLike | None = None, *, length: ArrayLike | None = None

@@ -61,6 +61,10 @@ class Rescored(Structure):
         """Returns the structure of one example's outputs."""
         return Rescored(self.structure.at(context), self.own_cost, self.root)
 
+    def for_examples(self, contexts: Any) -> "Rescored":
+        """Returns the structure to use on a data set with these contexts."""
+        return Rescored(self.structure.for_examples(contexts), self.own_cost, self.root)
+
     def given(self, allowed: Array) -> "Rescored":
         """Returns the structure of the outputs that have only allowed parts."""
         return Rescored(self.structure.given(allowed), self.own_cost, self.root)

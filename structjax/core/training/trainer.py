@@ -264,7 +264,8 @@ class Trainer:
             raise ValueError("x has no rows: there is nothing to train on")
         one_site = self.structure.layout.one_site
         lengths = validation.checked_lengths(lengths, matrix.shape[0], one_site=one_site)
-        contexts = HostContexts.of(context, lengths)
+        if contexts := HostContexts.of(context, lengths):
+            self.structure.for_examples(contexts)
         if partial := isinstance(y, Allowed):
             self.schedule.check_partial_gold()
             y = validation.checked_masks(self.structure, y.mask, lengths, contexts)
