@@ -7,7 +7,7 @@ from typing import Any
 
 import jax
 
-from structjax.core._xla import loops
+from structjax.core._xla import loops, xla
 from structjax.core._xla.promotion import lenient
 
 
@@ -25,7 +25,7 @@ def host_jit(
 
     def call(*args: Any) -> Any:
         nonlocal fusing
-        if fusing and jax.default_backend() == "cpu":
+        if fusing and xla.platform() == "cpu":
             try:
                 with loops.style("fused"):
                     return compiled(*args)

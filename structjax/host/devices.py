@@ -9,9 +9,15 @@ import numpy as np
 from jax.sharding import AxisType, Mesh
 
 from structjax.core import checks
+from structjax.core.protocols.scorer import Scorer
+from structjax.core.scorers.kernel import KernelScorer
 from structjax.host import forking
 
 AXIS = "devices"
+
+# Numbers in a dense training set. From here on, an example's kernel values take a CPU longer than
+# the round trips to an accelerator for its search would.
+_MANY_NUMBERS = 2**24
 
 
 def of_size(count: int, *, local: bool = False) -> Mesh | None:
@@ -45,6 +51,30 @@ def flat(mesh: Mesh | None) -> Mesh | None:
     return None if mesh is None or mesh.size == 1 else _one_axis_mesh(mesh.devices.ravel().tolist())
 
 
+def for_training(mesh: Mesh | None, scorer: Scorer, x: Any) -> Mesh | None:
+    """Returns where to train. Only an exact kernel on many dense rows gains from an accelerator."""
+    is_large = isinstance(x, np.ndarray | jax.Array) and x.size >= _MANY_NUMBERS
+    is_exact = isinstance(scorer, KernelScorer) and not scorer.forgets
+    return mesh if is_large and is_exact else for_loops(mesh)
+
+
+def for_scoring(mesh: Mesh | None, x: Any) -> Mesh | None:
+    """Returns where to compute the potentials of rows. Dense ones take only matrix products."""
+    return mesh if isinstance(x, np.ndarray) else for_loops(mesh)
+
+
+def for_loops(mesh: Mesh | None) -> Mesh | None:
+    """Returns the CPU as a mesh, if JAX would use an accelerator that the user has not asked for.
+
+    An accelerator waits for the host at each step of a loop whose length depends on the data, as
+    those over an example's sites and over a sparse row's entries do.
+    """
+    is_open = mesh is None and jax.config.values["jax_default_device"] is None
+    if is_open and jax.default_backend() != "cpu" and (cpu := _cpu()):
+        return _one_axis_mesh(cpu)
+    return mesh
+
+
 @contextlib.contextmanager
 def home(mesh: Mesh | None) -> Iterator[None]:
     """Returns a context in which unsharded arrays go to the CPU, or to a mesh's only device.
@@ -58,17 +88,21 @@ def home(mesh: Mesh | None) -> Iterator[None]:
             flat(mesh)  # Raises a TypeError if this is not a mesh.
             if not jax.sharding.get_abstract_mesh().empty:
                 stack.enter_context(jax.set_mesh(None))
-            with contextlib.suppress(RuntimeError):  # JAX_PLATFORMS may leave the CPU out.
-                candidates = (
-                    mesh.local_devices if mesh.size == 1 else jax.local_devices(backend="cpu")
-                )
-                stack.enter_context(jax.default_device(candidates[0]))
+            for device in mesh.local_devices if mesh.size == 1 else _cpu():
+                stack.enter_context(jax.default_device(device))
         yield
 
 
 def leads(mesh: Mesh | None) -> bool:
     """Returns whether this is the process that writes files: the one with the first device."""
     return mesh is None or mesh.devices.flat[0].process_index == jax.process_index()
+
+
+def _cpu() -> list[Any]:
+    """Returns the first CPU device, or none if JAX_PLATFORMS leaves the CPU out."""
+    with contextlib.suppress(RuntimeError):
+        return jax.local_devices(backend="cpu")[:1]
+    return []
 
 
 def _one_axis_mesh(devices: Sequence[Any]) -> Mesh:

@@ -17,7 +17,7 @@ from structjax.core.rows.inputs import checked_matrix, longest_row
 from structjax.core.scorers.support import SupportBuffer
 from structjax.core.training.state import Info, State, check_complete, grow, register_with_flax
 from structjax.core.training.trainer import Trainer
-from structjax.host import archive, forking, loop
+from structjax.host import archive, devices, forking, loop
 
 INEXACT = (
     "this structure is too large for exact search, or has cycles, so training and prediction use "
@@ -89,6 +89,7 @@ def fit(
     if state is not None:
         state = _continued(trainer, state, x)
     packing = {"context": context, "shuffle": shuffle, "sample_weight": sample_weight}
+    mesh = devices.for_training(mesh, trainer.scorer, x)
     data = loop.pack(trainer, mesh, x, y, lengths, **packing)
     if context is not None and not trainer.structure.exact:  # It may be exact on these examples.
         sites = np.ones(len(context), int) if lengths is None else np.asarray(lengths)

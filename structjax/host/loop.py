@@ -169,7 +169,7 @@ class Loop:
             unseen = np.concatenate([origins[firsts[b] : firsts[b + 1]] for b in blocks[pause:]])
             task = self.probe(self._state(self._whole(run)), unseen)
             # An epoch leaves a core free. On a mesh, devices might wait for each other for ever.
-            probed = task() if self.mesh else self._beside.submit(task)
+            probed = task() if devices.flat(self.mesh) else self._beside.submit(task)
         run = learn(run, pause, len(blocks))
         info = Info._make(map(sum, zip(*infos, strict=True)))
 

@@ -128,7 +128,7 @@ def _device_potentials(
             counts.append(count)
             yield piece, count
 
-    found = list(_each_piece(_potentials, scores, counted(), mesh))
+    found = list(_each_piece(_potentials, scores, counted(), devices.for_scoring(mesh, x)))
     return np.concatenate([np.asarray(rows)[:n] for rows, n in zip(found, counts, strict=True)])
 
 
@@ -251,7 +251,9 @@ class Potentials:
         )
         batch = min(_BATCH, MOST_ROWS // size, 8 * NUMBERS // (size * width + len(self.shared)))
         options = {"ask": ask, "size": size, "batch": max(1, in_batches * batch), **static}
-        answers = list(_each_piece(_ask_each, self.structure, pieces, self.mesh, **options))
+        answers = list(
+            _each_piece(_ask_each, self.structure, pieces, devices.for_loops(self.mesh), **options)
+        )
         each = zip(cuts, answers, strict=True)
         return [(examples[cut], tuple(map(np.asarray, answer))) for cut, answer in each]
 

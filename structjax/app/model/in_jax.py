@@ -72,4 +72,5 @@ class JaxModel:
 
     @functools.cached_property
     def _scorer(self) -> Scorer:
-        return scorer_of(self.learned, self.trainer)
+        with devices.home(devices.for_scoring(None, self.learned.support)):
+            return scorer_of(self.learned, self.trainer)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from jax.sharding import Mesh
 
 from structjax.app.data.examples import Notice
 from structjax.app.model import resuming
@@ -18,7 +19,6 @@ from structjax.app.protocols.featurizer import Sites
 from structjax.app.protocols.labelled import Labelled
 from structjax.app.protocols.scored import Scored
 from structjax.core.packing.dataset import Dataset
-from structjax.core.partial import Allowed
 from structjax.core.rows.inputs import longest_row, matrix_arrays
 from structjax.core.rows.pairs import Pairs
 from structjax.core.training.state import State
@@ -71,6 +71,7 @@ class Training:
         unscaled: The features before scaling, if rows get unit length and folds may need them.
         label_set: What `Task.begin` was given, so that tuning can begin again.
         context: As in `Sites`.
+        mesh: Where `packed` is, and training runs.
     """
 
     model: Model
@@ -82,6 +83,7 @@ class Training:
     unscaled: Sites | None
     label_set: Any
     context: Any
+    mesh: Mesh | None
 
     @staticmethod
     def of(
@@ -90,10 +92,8 @@ class Training:
         """Packs the examples."""
         task, recipe, options = model.task, model.recipe, model.recipe.options
         trainer = trainer_of(recipe, task, sites.x.shape[0])
-        mesh = devices.of_size(options.devices)
         x, y, numbers = recipe.matrix(task, sites), task.encode(data.outputs, sites.lengths), None
-        if isinstance(y, Allowed) and trainer.learner.remembers:
-            raise ValueError("an SVM needs every tag: with unknown ones, use pa1 or crf")
+        mesh = devices.for_training(devices.of_size(options.devices), trainer.scorer, x)
         lengths = None if trainer.structure.layout.one_site else sites.lengths
         packing = {"shuffle": options.shuffle, "sample_weight": data.weights}
         packed = loop.pack(trainer, mesh, x, y, lengths, context=sites.context, **packing)
@@ -107,7 +107,16 @@ class Training:
         is_small = not model.facts and len(sites.lengths) <= MOST_FOR_FOLDS
         unscaled = sites if is_small and recipe.scaling.unit_rows else None
         return Training(
-            model, data, reporter, trainer, packed, numbers, unscaled, label_set, sites.context
+            model,
+            data,
+            reporter,
+            trainer,
+            packed,
+            numbers,
+            unscaled,
+            label_set,
+            sites.context,
+            mesh,
         )
 
     def run(self, dev: Labelled | None = None, *, calibrate: bool = True) -> Model:
@@ -151,7 +160,7 @@ class Training:
     def _loop(self) -> tuple[loop.Loop, int]:
         """Returns the training loop without hooks, and the `seen` count that it starts from."""
         model, options = self.model, self.model.recipe.options
-        with devices.home(mesh := devices.of_size(options.devices)):
+        with devices.home(self.mesh):
             count = len(self.data.outputs)
             start = state_of(model.learned, self.trainer, count) if model.facts else None
         plain = loop.Loop(
@@ -161,7 +170,7 @@ class Training:
             epochs=options.epochs or 1,
             tol=options.tol,
             seed=options.seed if options.shuffle else None,
-            mesh=mesh,
+            mesh=self.mesh,
             dropout=options.dropout or 0.0,
             earlier=model.learned.seen,
             progress=False,

@@ -15,12 +15,18 @@ SHORT = 32  # XLA cuts a longer reduction into windows, and does not vectorise t
 _HALVED = range(8, 25)  # At other sizes, `largest` loses time by halving.
 
 
+def platform() -> str:
+    """Returns the kind of device that new work runs on, which `jax.default_device` may have set."""
+    device = jax.config.values["jax_default_device"]
+    return getattr(device, "platform", device) or jax.default_backend()
+
+
 def block_size(on_cpu: int) -> int:
     """Returns how many rows to multiply at a time.
 
     On a CPU a block must stay in the cache. An accelerator needs a larger one to be kept busy.
     """
-    return on_cpu if jax.default_backend() == "cpu" else 8 * on_cpu
+    return on_cpu if platform() == "cpu" else 8 * on_cpu
 
 
 def matmul(a: Array | np.ndarray, b: Array | np.ndarray) -> Array:
