@@ -123,7 +123,8 @@ def projective_tree(arcs: Array, length: Array) -> Array:
 
     none = jnp.full_like(arcs, NEVER)
     single = none.at[0].set(0)
-    right, left, *_ = lax.scan(step, (single, single, none, none), words[1:])[0]
+    start: tuple[Array, ...] = single, single, none, none
+    right, left, *_ = lax.scan(step, start, words[1:])[0]
     roots = arcs.diagonal() + left[:, 0] + right[length - 1 - words, words]
     return logsumexp(jnp.where(words < length, roots, NEVER))
 

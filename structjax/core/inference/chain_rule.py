@@ -55,8 +55,8 @@ class _LogRatio:
 
     def sum(self, scores: Float[Array, "size alternatives *rest"]) -> Float[Array, "size *rest"]:
         """Combines alternatives along an axis."""
-        reductions = (functools.partial(each, axis=1) for each in (jnp.max, jnp.sum))
-        return _combined(scores, _Choices(*reductions, spread=lambda values: values[:, None]))
+        top, total = (functools.partial(each, axis=1) for each in (jnp.max, jnp.sum))
+        return _combined(scores, _Choices(top, total, lambda values: values[:, None]))
 
     def add(self, a: Array, b: Array) -> Array:
         """Combines two alternatives."""
@@ -65,11 +65,11 @@ class _LogRatio:
 
     def segment_sum(self, scores: Array, segments: Array, count: int) -> Array:
         """Combines the rows that belong to each segment."""
-        reductions = (
+        top, total = (
             functools.partial(each, segment_ids=segments, num_segments=count)
             for each in (jax.ops.segment_max, jax.ops.segment_sum)
         )
-        return _combined(scores, _Choices(*reductions, spread=lambda values: values[segments]))
+        return _combined(scores, _Choices(top, total, lambda values: values[segments]))
 
 
 class _Choices(NamedTuple):
