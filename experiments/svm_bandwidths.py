@@ -8,6 +8,7 @@ so the memory that it takes is the same after any number of epochs.
 
 import pathlib
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -52,8 +53,8 @@ def _megabytes(model: models.Model, epochs: int) -> float:
     """Returns the memory that XLA reserves for the gradient through so many epochs of `train`."""
     rows = bandwidths.made_up(np.random.default_rng(0), _ROWS)
     loss = _loss(model, rows, rows, lambda *given: sj.train(*given, epochs=epochs)[0])
-    compiled = jax.jit(jax.grad(loss)).lower(jnp.zeros(FEATURES)).compile()
-    return compiled.memory_analysis().temp_size_in_bytes / 1e6
+    memory: Any = jax.jit(jax.grad(loss)).lower(jnp.zeros(FEATURES)).compile().memory_analysis()
+    return memory.temp_size_in_bytes / 1e6
 
 
 def experiment(output_dir: pathlib.Path) -> binary.Results:

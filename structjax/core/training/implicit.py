@@ -54,16 +54,17 @@ def at_optimum(state: State, trainer: Any, data: Dataset) -> State:
 @lenient
 def _derivative(primals: Any, tangents: Any) -> tuple[State, State]:
     """Returns the state and its tangent, by way of the multipliers' tangent."""
-    fixed, *problem = primals
+    fixed, trainer, data = primals
     memories = fixed.memories
     # Going through `at_optimum` again makes higher derivatives right.
-    alpha = at_optimum(*primals).memories.examples[0][problem[1].origins]
-    values, changes, rebuilt = _perturbed(tuple(problem), tuple(tangents[1:]))
+    alpha = at_optimum(*primals).memories.examples[0][data.origins]  # type: ignore[union-attr]
+    values, changes, rebuilt = _perturbed((trainer, data), tuple(tangents[1:]))
     with loops.style("plain"):
-        differences = _Differences.of(*lax.stop_gradient(problem), memories)
+        differences = _Differences.of(lax.stop_gradient(trainer), lax.stop_gradient(data), memories)
 
     def dual(values: list[Array]) -> _Dual:
-        return _Dual(*rebuilt(values), memories, differences)
+        trainer, data = rebuilt(values)
+        return _Dual(trainer, data, memories, differences)
 
     with loops.style("differentiable"):
         here = dual(values)
@@ -139,16 +140,10 @@ class _Dual:
         self.memories, self.differences, self.slack = memories, differences, trainer.learner.slack
         weights = jnp.where(data.weights > 0, data.weights, 1)[:, None]
         self.limits = weights * (1 if self.slack == "none" else trainer.learner.C)
+        self.blank = trainer.scorer.suited_to(data).init(trainer.structure.layout, data.inputs, 0)
 
-    @functools.cached_property
-    def blank(self) -> Scorer:
-        """The untrained scorer."""
-        scorer = self.trainer.scorer.suited_to(self.data)
-        return scorer.init(self.trainer.structure.layout, self.data.inputs, 0)
-
-    @functools.cached_property
     def margins(self) -> _Multipliers:
-        """What the cost asks of each constraint."""
+        """Returns what the cost asks of each constraint."""
 
         def margins(size: int, example: Scalar) -> Array:
             known, gold = _working_set(self.trainer, self.data, self.memories, example, size)
@@ -190,13 +185,13 @@ class _Dual:
 
     def slopes(self, alpha: _Multipliers) -> _Multipliers:
         """Returns the dual's gradient."""
-        return self.margins - self.curvature(alpha)
+        return self.margins() - self.curvature(alpha)
 
     def state(self, alpha: _Multipliers, like: State) -> State:
         """Returns a state with the model of these multipliers."""
         assert like.objective is not None
         sites, shared = self.differences.combined(alpha)
-        dual = (alpha * (self.margins - self.curvature(alpha) / 2)).sum()
+        dual = (alpha * (self.margins() - self.curvature(alpha) / 2)).sum()
         norm = (alpha * self.leads(alpha)).sum()
         objective = like.objective._replace(
             primal=with_gradient_of(like.objective.primal, dual),
@@ -271,12 +266,12 @@ def _potentials(scorer: Scorer, x: Rows, length: Scalar) -> Float[Array, "sites 
 def _perturbed(primals: Any, tangents: Any) -> tuple[list[Array], list[Array], Callable[..., Any]]:
     """Returns the leaves that have a tangent, those tangents, and what puts such leaves back."""
     leaves, tree = jax.tree.flatten(primals)
-    changes = dict(enumerate(tree.flatten_up_to(tangents)))
+    changes = dict(enumerate(jax.tree.leaves(tangents)))
     changes = {i: change for i, change in changes.items() if not isinstance(change, SymbolicZero)}
 
     def rebuilt(values: list[Array]) -> Any:
         given = dict(zip(changes, values, strict=True))
-        return tree.unflatten([given.get(i, leaf) for i, leaf in enumerate(leaves)])
+        return jax.tree.unflatten(tree, [given.get(i, leaf) for i, leaf in enumerate(leaves)])
 
     return [leaves[i] for i in changes], list(changes.values()), rebuilt
 

@@ -119,6 +119,27 @@ def test_train_has_the_optimums_first_and_second_derivatives():
     assert second == pytest.approx((high - 2 * middle + low) / step**2, rel=1e-2)
 
 
+@pytest.mark.slow
+def test_the_gradient_follows_the_optimum_with_partial_gold_weights_and_landmarks():
+    x, y, lengths = chain_data([3, 1, 4, 2, 3], features=2)
+    gold = sj.Allowed((y[:, None] == np.arange(3)) | (np.arange(len(y)) % 4 == 1)[:, None])
+
+    def with_settings(t):
+        return sj.trainer(sj.chain(3), sj.nystrom_scorer(sj.rbf(t), x[:5]), sj.svm_l1(0.3 * t))
+
+    data = with_settings(1.0).pack(x, gold, lengths, sample_weight=[0.5, 1, 2, 3, 1])
+
+    @jax.jit
+    @jax.value_and_grad
+    def score(t):
+        trainer = with_settings(t)
+        return trainer.compatibility(sj.svm_optimum(trainer, data, **EXACT), -x[:3], y[:3])
+
+    slope = float(score(1.0001)[0] - score(0.9999)[0]) / 2e-4
+    assert abs(slope) > 0.01
+    assert score(1.0)[1] == pytest.approx(slope, rel=1e-3)
+
+
 def test_only_an_svm_has_such_an_optimum():
     trainer = sj.trainer(sj.label_vector(1), sj.linear_scorer(), sj.pa1())
     with pytest.raises(ValueError, match="needs svm_hard, svm_l1 or svm_l2"):
