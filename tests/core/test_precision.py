@@ -19,6 +19,7 @@ CASES = {
     "tree": lambda: (sj.tree(tree_oracles.GRAMMAR), WORDS * (WORDS + 1) // 2),
     "dependency_tree": lambda: (sj.dependency_tree(), WORDS**2),
     "projective": lambda: (sj.dependency_tree(projective=True), WORDS**2),
+    "alignment": lambda: (sj.alignment().at((WORDS, WORDS)), WORDS**2),
     "graph": lambda: (sj.graph(3).at([(i, i + 1) for i in range(WORDS)]), 2 * WORDS + 1),
 }
 # The scores' scale and shift. Rounding a score near 1000 already moves the results by about 0.01.

@@ -110,20 +110,26 @@ def one_path(lattice: Lattice, rows: int, key: Any = None) -> tuple[Int[Array, "
     return partners[1:], chart[lattice.last].max()
 
 
+@functools.partial(jax.jit, static_argnums=0)
+def total(semiring: Semiring, lattice: Lattice) -> Scalar:
+    """Returns a semiring's sum over all alignments."""
+    return semiring.sum(_chart(semiring, lattice)[lattice.last][None])[0]
+
+
 @jax.custom_jvp
 @jax.jit
 @lenient
 def log_partition(lattice: Lattice) -> Scalar:
     """Returns the log of the sum over all alignments."""
-    return log_sum(_chart(LogSum(), lattice)[lattice.last])
+    return total(LogSum(), lattice)
 
 
 @log_partition.defjvp
 @lenient
 def _log_partition_jvp(primals: Any, tangents: Any) -> tuple[Scalar, Scalar]:
     """Reverse mode would take as many steps as the longest sequence that the sites could hold."""
-    total, entering, moves = _expectations(*primals)
-    return total, (entering * tangents[0].entering).sum() + (moves * tangents[0].moves).sum()
+    value, entering, moves = _expectations(*primals)
+    return value, (entering * tangents[0].entering).sum() + (moves * tangents[0].moves).sum()
 
 
 def _chart(semiring: Semiring, lattice: Lattice) -> Float[Array, "cells states"]:

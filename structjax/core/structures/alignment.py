@@ -9,14 +9,16 @@ from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray, Scalar
 
 from structjax.core import costs
 from structjax.core.inference import gotoh
+from structjax.core.inference.semirings import Semiring
 from structjax.core.parts import Layout, Parts
 from structjax.core.pytrees import pytree
 from structjax.core.structures.pairing import Pairing
+from structjax.core.structures.programmed import Charted
 from structjax.core.structures.rescored import with_cost
 
 
 @pytree
-class Alignment(Pairing):
+class Alignment(Pairing, Charted):
     """Sets of pairs that keep the order of both sequences. See `alignment`."""
 
     @property
@@ -42,6 +44,11 @@ class Alignment(Pairing):
     def log_partition(self, potentials: Parts) -> Scalar:
         """Returns `log sum_y exp F(x, y)`, in which each set of pairs counts once."""
         total = gotoh.log_partition(self._lattice(potentials)) + self._all_gaps(potentials)
+        return total * jnp.where(self._fits(potentials.length), 1, jnp.nan)
+
+    def total(self, semiring: Semiring, potentials: Parts) -> Scalar:
+        """Returns a semiring's sum over the lattice's paths."""
+        total = gotoh.total(semiring, self._lattice(potentials))
         return total * jnp.where(self._fits(potentials.length), 1, jnp.nan)
 
     def potentials(  # type: ignore[override]
