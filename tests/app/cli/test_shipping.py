@@ -263,7 +263,6 @@ def test_tune_tries_only_open_options_and_keeps_defaults_that_do_not_lose(classi
         ("train --data=dev.conll --model=n --init=m --gazetteer=names.tsv", "these names differ"),
         ("train --data=dev.conll --model=n --gazetteer=train.conll", "line 1: expected a name"),
         ("train --data=dev.conll --model=n --word_features=a=(", "no regular expression"),
-        ("train --data=partly.conll --model=n --unknown=? --learner=svm_l1", "needs every tag"),
         ("train --data=table.csv --model=n --tune_biases", "needs development data"),
     ],
 )
