@@ -14,10 +14,11 @@ from structjax.core._xla import xla
 from structjax.core.rows.inputs import HostMatrix, matrix_rows
 from structjax.core.rows.pairs import LEAST_TOKENS, Pairs
 from structjax.core.rows.protocol import Rows
-from structjax.core.rows.sparse import SMALL_POOL, rounded_row_size
+from structjax.core.rows.sparse import rounded_row_size
 
 _LEAST_ROWS, MOST_ROWS, NUMBERS = 256, 2048, 2**19  # In a piece.
 MOST_TOKENS = 2**14  # A token takes so little time that the calls would take as long.
+_MOST_ENTRIES = 2**21  # Of a sparse piece, with its padding.
 _LONGER = 8  # The second size of sparse rows is this many times the usual one.
 
 
@@ -56,12 +57,12 @@ def pieces(x: HostMatrix, row_size: int, width: int) -> Iterator[tuple[Rows, int
     most = MOST_TOKENS if len(pairs) == len(_views(x)) else MOST_ROWS
     rows = piece_rows(max(width, math.prod(x.shape[1:]) * isinstance(x, np.ndarray)), most)
     if _sparse_views(x):
-        rows = min(rows, max(1, SMALL_POOL // row_size))
+        rows = min(rows, max(1, _MOST_ENTRIES // row_size))
     first = 0
     while True:
         count = min([rows, *(_pairs_that_fit(view[first : first + rows]) for view in pairs)])
         cut = x[first : first + count]
-        yield matrix_rows(cut, rows=rows, row_size=row_size), cut.shape[0]
+        yield matrix_rows(cut, rows=rows, row_size=row_size, full=True), cut.shape[0]
         if (first := first + count) >= x.shape[0]:
             return
 

@@ -152,7 +152,9 @@ def _numbers(x: np.ndarray, floats: np.dtype, as_given: bool) -> np.ndarray:
     return narrowed(x) if as_given and is_integer(x) else x.astype(floats, copy=False)
 
 
-def matrix_rows(matrix: HostMatrix, *, rows: int = 0, blank: int = 0, row_size: int = 1) -> Rows:
+def matrix_rows(
+    matrix: HostMatrix, *, rows: int = 0, blank: int = 0, row_size: int = 1, full: bool = False
+) -> Rows:
     """Moves a matrix from `checked_matrix` to the device, padded with empty rows.
 
     Args:
@@ -160,9 +162,10 @@ def matrix_rows(matrix: HostMatrix, *, rows: int = 0, blank: int = 0, row_size: 
         rows: How many rows there are to be, at least.
         blank: How many rows to add that can be written.
         row_size: How many sparse entries each of those has room for, at least.
+        full: As in `SparseRows.of`.
     """
     if isinstance(matrix, ViewMatrices):
-        sizes = {"rows": rows, "blank": blank, "row_size": row_size}
+        sizes: Any = {"rows": rows, "blank": blank, "row_size": row_size, "full": full}
         return Views({name: matrix_rows(part, **sizes) for name, part in matrix.parts.items()})
     rows = max(rows, matrix.shape[0] + blank)
     if isinstance(matrix, Pairs):
@@ -170,7 +173,7 @@ def matrix_rows(matrix: HostMatrix, *, rows: int = 0, blank: int = 0, row_size: 
     if isinstance(matrix, np.ndarray):
         flat = flattened(values := shapes.padded(matrix, rows))
         return DenseRows(*jax.device_put((values, np.einsum("ij,ij->i", flat, flat))))
-    return SparseRows.of(matrix, rows, blank, row_size)
+    return SparseRows.of(matrix, rows, blank, row_size, full=full)
 
 
 def matrix_arrays(x: Any) -> dict[str, Any]:

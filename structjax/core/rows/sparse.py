@@ -26,7 +26,7 @@ _T = TypeVar("_T")
 _ENTRIES_PER_STEP = 20  # Gathers that one fused loop of `matmul` adds up.
 _UPDATES_PER_STEP = 5  # Entries that one step of `each_entry` visits, so that cache misses overlap.
 _ROWS_PER_STEP = 128  # Long rows that `matmul` multiplies at a time.
-SMALL_POOL = 2**18  # Up to this many entries, the pool has room for `row_size` in every row.
+_SMALL_POOL = 2**18  # Up to this many entries, the pool has room for `row_size` in every row.
 _TILE_ENTRIES = 2**17  # `dot_with` takes memory for the entries of a tile times its rows.
 
 
@@ -53,20 +53,26 @@ class SparseRows(Rows):
 
     @staticmethod
     def of(
-        matrix: scipy.sparse.csr_array, rows: int, blank: int = 0, row_size: int = 1
+        matrix: scipy.sparse.csr_array,
+        rows: int,
+        blank: int = 0,
+        row_size: int = 1,
+        *,
+        full: bool = False,
     ) -> SparseRows:
         """Moves a CSR matrix with sorted, distinct indices to the device.
 
         After its rows come `blank` ones that `write` can fill with `row_size` entries or more, and
-        then empty ones without room, up to `rows` in all.
+        then empty ones without room, up to `rows` in all. A `full` pool could hold `row_size`
+        entries for every row, so that its size does not depend on the matrix.
         """
         lengths = np.diff(matrix.indptr)
         row_size = rounded_row_size(int(lengths.max(initial=row_size)))
         counts = shapes.padded(np.append(lengths, np.full(blank, row_size)).astype(np.int32), rows)
         # Where memory allows, the pool's size follows from the other shapes, so JAX compiles less.
         pool, entries = rows * row_size, int(counts.sum())
-        if pool > max(SMALL_POOL, row_size, 1.5 * entries):
-            pool = shapes.rounded(entries, SMALL_POOL // 4)
+        if not full and pool > max(_SMALL_POOL, 1.5 * entries):
+            pool = shapes.rounded(entries, _SMALL_POOL // 4)
         pool += row_size + _ENTRIES_PER_STEP
         starts = counts.cumsum(dtype=np.int32) - counts
         features = shapes.padded(matrix.indices.astype(np.int32, copy=False), pool)
