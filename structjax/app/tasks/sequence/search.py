@@ -34,7 +34,7 @@ class ChainSearch(Search):
             return np.array([tag for a, b in bounds for tag in self._path(emissions[a:b])], int)
         tags = np.empty(len(sites), int)
         for places, counts in _batches(lengths, self._moves.size):
-            tags[places] = _viterbi(emissions[places], counts, self._moves)
+            tags[places] = _viterbi(emissions.take(places, axis=0), counts, self._moves)
         return tags
 
     def marginals(self, sites: np.ndarray, lengths: np.ndarray, temperature: float) -> np.ndarray:
@@ -116,9 +116,9 @@ def _viterbi(emissions: np.ndarray, counts: list[int], moves: np.ndarray) -> np.
     states, has_path = np.zeros(counts[0], int), np.zeros(counts[0], bool)
     tags, going_on = [], 0
     for scores in reversed(table):
-        by_oldest = scores.reshape(len(scores), size, younger)
-        known = states[:going_on] // size  # The state before a token, but for its oldest tag.
-        candidates = by_oldest[np.arange(going_on), :, known] + into[states[:going_on]]
+        candidates, before = into.take(states[:going_on], axis=0), scores[:going_on]
+        known = states[:going_on] // size  # At second order, the newer tag of the state before.
+        candidates += before if moves.ndim == 2 else before[np.arange(going_on), :, known]
         states[:going_on] = candidates.argmax(axis=1) * younger + known
         if (ending := slice(going_on, going_on := len(scores))).start < going_on:
             ends = (scores[ending] + moves[..., -1]).reshape(-1, size * younger)
