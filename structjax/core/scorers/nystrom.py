@@ -50,12 +50,11 @@ class NystromScorer(Scorer):
         """Returns the scorer with landmarks from the data, unless it has some."""
         if self.landmarks is not None:
             return self
-        x, sites = data.inputs, data.starts[-1]
-        chosen = x.take(_stratified_sample(self.size, sites))
+        chosen = sampled_rows(data, self.size)
         if not isinstance(chosen, DenseRows):
             chosen = chosen.copied()
         elif all(isinstance(kernel, PowerSeries | RBF) for kernel in self.kernels):
-            sample = x.take(_stratified_sample(min(_ROWS_PER_MEAN * self.size, len(x)), sites))
+            sample = sampled_rows(data, min(_ROWS_PER_MEAN * self.size, len(data.inputs)))
             start = DenseRows.of(chosen.values.astype(float))
             chosen = jax.lax.fori_loop(0, _ROUNDS, lambda _, z: _k_means_round(z, sample), start)
         return dataclasses.replace(self, landmarks=chosen)
@@ -140,18 +139,25 @@ class NystromScorer(Scorer):
         return Expansion(kernels, self.landmarks, rows, weights, 0, len(rows))(x, length)
 
 
-def _inverse_root(gram: Array) -> Array:
-    """Returns `R` with `R R^T = (K + ridge)^-1`. Duplicate landmarks make `K` singular."""
-    limits, identity = jnp.finfo(gram.dtype), jnp.eye(len(gram))
+def ridged_cholesky(gram: Array) -> Array:
+    """Returns the lower `L` with `L L^T = K + ridge`. Duplicate landmarks make `K` singular."""
+    limits = jnp.finfo(gram.dtype)
     ridge = _RIDGE * limits.eps * abs(gram).sum(axis=1).max() + limits.tiny**0.5
-    lower = jnp.linalg.cholesky(gram + ridge * identity)
+    return jnp.linalg.cholesky(gram + ridge * jnp.eye(len(gram)), symmetrize_input=False)
+
+
+def _inverse_root(gram: Array) -> Array:
+    """Returns `R` with `R R^T = (K + ridge)^-1`."""
+    lower, identity = ridged_cholesky(gram), jnp.eye(len(gram))
     return jax.scipy.linalg.solve_triangular(lower, identity, lower=True).T
 
 
-def _stratified_sample(count: int, sites: Scalar) -> Array:
-    """Returns one random site from each of `count` equal ranges of the sites."""
+def sampled_rows(data: Dataset, count: int) -> Rows:
+    """Returns the row of one random site from each of `count` equal ranges of the sites."""
+    sites = data.starts[-1]
     within = np.random.default_rng(0).random(count) * (sites > count)
-    return jnp.minimum(((np.arange(count) + within) / count * sites).astype(int), sites - 1)
+    chosen = ((np.arange(count) + within) / count * sites).astype(int)
+    return data.inputs.take(jnp.minimum(chosen, sites - 1))
 
 
 def _k_means_round(centres: DenseRows, x: Rows) -> DenseRows:
