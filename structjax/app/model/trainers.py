@@ -5,13 +5,14 @@ from collections.abc import Callable
 from typing import Any
 
 from structjax.app.model.recipe import EMBEDDINGS, FEATURES, Recipe
-from structjax.app.options import Options
+from structjax.app.options import ONLINE_LEARNERS, Options
 from structjax.app.protocols.task import Task
 from structjax.core import kernels
 from structjax.core.learners import online, working_set
 from structjax.core.protocols.learner import Learner
 from structjax.core.protocols.scorer import Scorer
 from structjax.core.protocols.structure import Structure
+from structjax.core.scorers.delayed_projection import MOST_FOR_FEATURES, landmark_scorer
 from structjax.core.scorers.kernel import kernel_scorer
 from structjax.core.scorers.linear import linear_scorer
 from structjax.core.scorers.nystrom import nystrom_scorer
@@ -66,6 +67,7 @@ def _scorer(options: Options, scale: float, structure: Structure, bias: float = 
         chosen = [kernels.polynomial(degree, offset=offset, scale=scale)]
         if structure.layout.one_site:  # A label vector has a kernel for each order of product.
             chosen = [*transformed_kernels(degree, offset=offset, order=groups, scale=scale)]
-    if options.landmarks:
-        return nystrom_scorer(chosen, options.landmarks)
+    if count := options.landmarks:
+        has_features = count <= MOST_FOR_FEATURES or options.learner not in ONLINE_LEARNERS
+        return (nystrom_scorer if has_features else landmark_scorer)(chosen, count)
     return kernel_scorer(*chosen, budget=options.budget)

@@ -208,6 +208,8 @@ class Training:
             described[resuming.CLIPPING_MARK] = "on"
         if not resuming.resumes_format_2(options):
             described[resuming.TEXT_MARK] = "on"
+        if not resuming.resumes_format_3(options):
+            described[resuming.GROWTH_MARK] = "on"
         if dev:
             arrays, lengths = matrix_arrays(dev.sites.x), dev.sites.lengths
             described["development outputs"] = job.fingerprint(np.ma.getdata(dev.truth(self.model)))
