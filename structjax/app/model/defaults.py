@@ -10,7 +10,12 @@ from structjax.app import registry
 from structjax.app.model import kernel_trial
 from structjax.app.model.embedded import Embedded
 from structjax.app.model.recipe import OF_KERNEL, Recipe
-from structjax.app.model.resuming import resumes_format_1, resumes_format_2
+from structjax.app.model.resuming import (
+    bounded_as_in_format_3,
+    resumes_format_1,
+    resumes_format_2,
+    resumes_format_3,
+)
 from structjax.app.options import ONLINE_LEARNERS, SVMS, Options, ignored
 from structjax.app.protocols.featurizer import Sites
 from structjax.app.protocols.labelled import take
@@ -25,6 +30,7 @@ from structjax.core import shapes
 from structjax.core.learners.working_set import WorkingSet
 from structjax.core.rows.inputs import HostMatrix
 from structjax.core.rows.pairs import Pairs
+from structjax.core.scorers.nystrom import MAX_LANDMARKS
 
 _DENSE_SHARE, _FEW_COLUMNS, _MOST_DENSE_CELLS = 0.1, 300, 2**28
 _SAMPLE = 20_000  # Rows from which scales are estimated.
@@ -33,10 +39,12 @@ _DROPOUT = 0.3
 _RANKING_C, _MOST_RANKED = 3.0, 2**22  # The second is rows times labels, for a CRF by default.
 _CORRELATED = 0.2  # From this on, a table's text tells its labels.
 _WORK = 3.6e9  # Weights looked up in a linear run, where that makes from 10 to 30 passes.
-# Past so many sites, the exact kernel is slow, and so many landmarks stand in for it.
-_MANY_SITES, _LANDMARKS = 100_000, 2048
-_MANY_WIDE_SITES, _WIDE_LANDMARKS = 10_000, 1024  # For embeddings, and for the CRF's dense steps.
-_FEWEST_LANDMARKS, _MOST_FEATURE_CELLS, _BUDGET = 512, 2**29, 2000
+_KERNEL_PASSES, _FEWEST_KERNEL_PASSES, _KERNEL_VISITS = 10, 4, 320_000  # The last is of all passes.
+# Past so many sites, the exact kernel is slow, and landmarks stand in for it.
+_MANY_SITES, _MANY_SVM_SITES, _MANY_WIDE_SITES = 150_000, 100_000, 10_000  # The last of embeddings.
+_MANY_CRF_SITES = 2048  # On the exact kernel, L-BFGS does not converge for many more.
+_FEATURE_LANDMARKS, _WIDE_LANDMARKS, _FEWEST_LANDMARKS = 4096, 1024, 512
+_MOST_FEATURE_CELLS, _BUDGET = 2**30, 2000
 _EMBEDDINGS_WEIGHT = 4.0  # Their diagonal, as a multiple of the other features'.
 _MISS_EXPONENT = 0.2  # Of the odds against a label. A higher one costs micro F1 on short texts.
 _BIAS, _BANDWIDTH = 0.5, 1.2  # As shares of a row's length, and of the rows' spread.
@@ -88,7 +96,7 @@ def _with_embeddings(
             of_view, kernel="linear" if task.defaults.bilinear_size else "rbf"
         )
     if of_view.kernel != "linear":
-        of_view = _bounded(of_view, sites.x.shape[0], is_wide=True)
+        of_view = _bounded(of_view, sites.x.shape[0], on_embeddings=True)
     of_view = dataclasses.replace(of_view, embeddings=None, checkpoint=None, devices=1)
     weight = _EMBEDDINGS_WEIGHT * task.defaults.diagonal
     return dataclasses.replace(found, embedded=Embedded.of(task, sites, encoder, of_view, weight))
@@ -157,7 +165,7 @@ def _by_rule(
     if kernel == "linear":
         options = dataclasses.replace(options, budget=None, landmarks=None)
     elif options.kernel == "auto":
-        options = _bounded(options, x.shape[0], options.learner == "crf", by_landmarks=clips)
+        options = _bounded(options, x.shape[0])
     normalize = options.normalize
     if normalize == "auto":  # A given bandwidth or function is in the units of the given inputs.
         normalize = not callable(kernel) and (kernel != "rbf" or options.bandwidth is None)
@@ -183,13 +191,19 @@ def _by_rule(
     bandwidth = options.bandwidth
     if kernel == "rbf" and bandwidth is None:
         bandwidth = _BANDWIDTH * factor * ((2 * window + 1) * _variance(rows) / 2) ** 0.5 or 1.0
+    C, epochs = (
+        _C(task, truth, kernel, options.learner),
+        _epochs(task, kernel, sites, options.learner),
+    )
+    if is_table and kernel == "rbf":
+        C, epochs = _in_fewer_passes(C, epochs, x.shape[0], options)
     chosen = dataclasses.replace(
         options,
         kernel=kernel,
         bandwidth=bandwidth,
         normalize=normalize,
-        C=options.C or _C(task, truth, kernel, options.learner) / diagonal,
-        epochs=options.epochs or _epochs(task, kernel, sites, options.learner),
+        C=options.C or C / diagonal,
+        epochs=options.epochs or epochs,
         dropout=_dropout(task, options, kernel),
         miss_weight=_miss_weight(task, truth, kernel, options),
     )
@@ -215,17 +229,37 @@ def _asks_for_kernel(options: Options) -> bool:
     )
 
 
-def _bounded(options: Options, sites: int, is_wide: bool, by_landmarks: bool = True) -> Options:
-    """Bounds a kernel that would be slow. A budget serves where landmarks' features cannot."""
-    is_open = options.budget is None and options.landmarks is None
-    if not is_open or sites <= (_MANY_WIDE_SITES if is_wide else _MANY_SITES):
+def _bounded(options: Options, sites: int, on_embeddings: bool = False) -> Options:
+    """Gives landmarks to a kernel that would be slow: enough to be nearly as good as exact."""
+    if options.budget is not None or options.landmarks is not None or options.devices > 1:
         return options
-    fitting = 2 ** (_MOST_FEATURE_CELLS // sites).bit_length() // 2
-    by_landmarks &= options.devices == 1
-    if options.learner in ONLINE_LEARNERS and not (by_landmarks and fitting >= _FEWEST_LANDMARKS):
+    is_crf, is_online = options.learner == "crf", options.learner in ONLINE_LEARNERS
+    if resumes_format_3(options):
+        by_landmarks = on_embeddings or not resumes_format_1(options)
+        return bounded_as_in_format_3(options, sites, on_embeddings or is_crf, by_landmarks)
+    many = _MANY_SITES if is_online else _MANY_CRF_SITES if is_crf else _MANY_SVM_SITES
+    if sites <= (_MANY_WIDE_SITES if on_embeddings else many):
+        return options
+    if is_online and not on_embeddings:  # So many are trained without features for each site.
+        return dataclasses.replace(options, landmarks=MAX_LANDMARKS)
+    most = _WIDE_LANDMARKS if on_embeddings else min(sites, _FEATURE_LANDMARKS)
+    fitting = _MOST_FEATURE_CELLS // sites // 256 * 256
+    if is_online and fitting < _FEWEST_LANDMARKS:
         return dataclasses.replace(options, budget=_BUDGET)
-    count = min(_WIDE_LANDMARKS if is_wide else _LANDMARKS, max(fitting, _FEWEST_LANDMARKS))
-    return dataclasses.replace(options, landmarks=count if by_landmarks else None)
+    return dataclasses.replace(options, landmarks=min(most, max(fitting, _FEWEST_LANDMARKS)))
+
+
+def _in_fewer_passes(C: float, epochs: int, rows: int, options: Options) -> tuple[float, int]:
+    """Returns PA-I's `C` and passes for a table, on which a pass takes time for the rows squared.
+
+    Many rows repeat each other, as more passes would. `C` grows as the passes fall, so that a row
+    can gain as much weight in all.
+    """
+    is_open = options.learner == "pa1" and options.C is None and options.epochs is None
+    fewer = max(math.ceil(_KERNEL_VISITS / rows), _FEWEST_KERNEL_PASSES)
+    if not is_open or fewer >= epochs or resumes_format_3(options):
+        return C, epochs
+    return C * epochs / fewer, fewer
 
 
 def _dropout(task: Task, options: Options, kernel: Any) -> float:
@@ -338,5 +372,5 @@ def _epochs(task: Task, kernel: object, sites: Any, learner: str) -> int:
     if learner not in ONLINE_LEARNERS:  # These stop when they have converged.
         return WorkingSet.epochs if learner in SVMS else _CRF_STEPS
     if kernel != "linear":
-        return 10
+        return _KERNEL_PASSES
     return int(np.clip(_WORK / (1 + sites.x.size * len(task.columns.names)), 10, 30))

@@ -10,8 +10,9 @@ from sklearn.datasets import make_multilabel_classification
 
 import structjax as sj
 from structjax.app.io import files
-from structjax.app.model import defaults
+from structjax.app.model import defaults, resuming, trainers
 from structjax.app.model.training import Training
+from structjax.app.options import Options
 from tests import samples
 from tests.helpers import sampled
 
@@ -174,22 +175,70 @@ def test_a_checkpoint_of_other_development_features_is_refused(tmp_path):
         model.fit(X, Y, X_dev=-dev_x, y_dev=TEST_Y)
 
 
+@pytest.fixture
+def untrained(monkeypatch):
+    """Makes over 100 rows count as many, and stops each fit when it has chosen its options."""
+    for name in "_MANY_SITES", "_MANY_SVM_SITES", "_MANY_CRF_SITES":
+        monkeypatch.setattr(defaults, name, 100)
+    monkeypatch.setattr(Training, "run", lambda training, *_: training.model)
+
+
 @pytest.mark.parametrize(
-    ("options", "cells", "landmarks", "budget"),
+    ("options", "cells", "landmarks"),
     [
-        ({}, 2**29, 2048, None),
-        ({"learner": "svm_l1"}, 120 * 1500, 1024, None),
-        ({}, 120 * 500, None, 2000),  # Too few landmarks would fit in memory.
-        ({"landmarks": 0}, 2**29, 0, None),
-        ({"kernel": "rbf"}, 2**29, None, None),
+        ({}, 1000, 16_384),  # They need no features, so memory does not limit them.
+        ({"learner": "crf"}, 2**30, 1000),
+        ({"learner": "svm_l1"}, 1000 * 800, 768),
+        ({"landmarks": 0}, 2**30, 0),
+        ({"kernel": "rbf"}, 2**30, None),
     ],
 )
-def test_auto_bounds_a_kernel_on_many_rows(monkeypatch, options, cells, landmarks, budget):
-    monkeypatch.setattr(defaults, "_MANY_SITES", 100)
+def test_auto_bounds_a_kernel_on_many_rows(untrained, monkeypatch, options, cells, landmarks):
     monkeypatch.setattr(defaults, "_MOST_FEATURE_CELLS", cells)
-    monkeypatch.setattr(Training, "run", lambda training, *_: training.model)
+    monkeypatch.setattr(defaults, "_linear_wins", lambda *_: False)
+    chosen = sj.LabelVectorClassifier(**options).fit(X, Y).options_
+    assert (chosen["kernel"], chosen["landmarks"], chosen["budget"]) == ("rbf", landmarks, None)
+
+
+def test_several_devices_keep_a_kernel_exact_since_they_can_shard_nothing_else():
+    options = Options(learner="pa1", devices=4)
+    assert defaults._bounded(options, 10**6) == options
+
+
+@pytest.mark.parametrize(
+    ("visits", "options", "epochs"),
+    [(600, {}, 5), (1, {"kernel": "rbf"}, 4), (1, {"epochs": 10}, 10), (1, {"learner": "pa"}, 10)],
+)
+def test_many_rows_get_fewer_passes_of_longer_steps(
+    untrained, monkeypatch, visits, options, epochs
+):
+    usual = sj.LabelVectorClassifier(**options).fit(*samples.table()).options_
+    monkeypatch.setattr(defaults, "_KERNEL_VISITS", visits)
     chosen = sj.LabelVectorClassifier(**options).fit(*samples.table()).options_
-    assert (chosen["kernel"], chosen["landmarks"], chosen["budget"]) == ("rbf", landmarks, budget)
+    assert chosen["epochs"] == epochs
+    assert chosen["C"] * epochs == pytest.approx(usual["C"] * 10)
+
+
+@pytest.mark.slow
+def test_a_checkpoint_from_before_fewer_passes_keeps_its_defaults(monkeypatch, tmp_path):
+    model = sj.LabelVectorClassifier(checkpoint=tmp_path / "run")
+    with monkeypatch.context() as earlier:
+        earlier.setattr(resuming, "GROWTH_MARK", "another mark")
+        expected = model.fit(X, Y).options_
+    monkeypatch.setattr(defaults, "_KERNEL_VISITS", 1)
+    monkeypatch.setattr(defaults, "_MANY_SITES", 100)
+    assert model.fit(X, Y).options_ == expected
+
+
+@pytest.mark.slow
+def test_a_model_on_many_landmarks_is_saved_compressed_and_goes_on(monkeypatch, tmp_path):
+    monkeypatch.setattr(trainers, "MOST_FOR_FEATURES", 32)
+    model = sj.LabelVectorClassifier(landmarks=64).fit(X, Y, X_dev=X[:99], y_dev=Y[:99])
+    model.save(tmp_path / "model")
+    assert (sj.load(tmp_path / "model").predict(TEST_X) == model.predict(TEST_X)).all()
+    assert model.score(TEST_X, TEST_Y) > 0.95
+    assert model.partial_fit(X[:300], Y[:300]).score(TEST_X, TEST_Y) > 0.95
+    assert sj.load(tmp_path / "model").compress(32).score(TEST_X, TEST_Y) > 0.95
 
 
 def test_a_budget_projects_on_one_lapack_thread():
