@@ -4,7 +4,8 @@ python -m experiments.benchmarks.growth
 
 Each point is a process of its own, up to ten times the usual size. "corpus" is the whole command
 on copies of the Spanish corpus, and "conversation" is `train` and then `predict` on Ubuntu's chat
-logs, joined into one. The others are one compiled epoch on made-up data.
+logs, joined into one. "rbf" is a whole compiled fit with no options, on a made-up table that needs
+a kernel, with its accuracy. The others are one compiled epoch on made-up data.
 """
 
 import pathlib
@@ -20,22 +21,25 @@ from matplotlib.figure import Figure
 
 import structjax as sj
 from experiments import binary, conversations, reporting
-from experiments.benchmarks.measuring import command, empty_cache, in_new_process
+from experiments.benchmarks.measuring import command, empty_cache, in_new_process, seconds
 from experiments.corpora import irc
 
 CASES = {  # What grows, and its sizes.
     "corpus": ("copies of the Spanish corpus", (1, 3, 10)),
     "conversation": ("utterances of one conversation", (10_000, 30_000, 100_000)),
     "examples": ("examples under an RBF kernel", (1500, 5000, 15_000)),
+    "rbf": ("RBF from 8,000 to 80,000 rows", (8000, 80_000, 110_000)),
     "svm": ("examples of a linear SVM", (1500, 5000, 15_000)),
     "labels": ("labels of a linear model", (50, 160, 500)),
     "tags": ("tags", (17, 54, 170)),
     "length": ("a sequence's length, with as many tokens in all", (30, 300, 3000)),
 }
+RBF_HEADERS = ["", "seconds", "ratio", "accuracy", "accuracy at 110,000 rows"]
 PLOT = "growth.png"
 
 _MEASURES = {"seconds": "Time", "peak_gb": "Peak memory"}
 _SITES, _FEATURES, _ENTRIES = 30_000, 20_000, 20
+_TEST_ROWS = 20_000
 
 
 def _corpus(directory: pathlib.Path, copies: int) -> dict[str, float]:
@@ -66,6 +70,18 @@ def _conversation(directory: pathlib.Path, size: int) -> dict[str, float]:
         "seconds": sum(step["seconds"] for step in steps),
         "peak_gb": max(step["peak_gb"] for step in steps),
     }
+
+
+def _rbf(size: int) -> dict[str, float]:
+    """Each of four labels is the sign of a product of two of 64 features, with noise."""
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(_TEST_ROWS + size, 64))
+    y = np.int32(x[:, 0:8:2] * x[:, 1:8:2] + 0.5 * rng.normal(size=(len(x), 4)) > 0)
+    train, test = slice(_TEST_ROWS, None), slice(_TEST_ROWS)
+    sj.LabelVectorClassifier(epochs=2).fit(x[train], y[train])  # This compiles.
+    model = sj.LabelVectorClassifier()
+    taken = seconds(lambda: model.fit(x[train], y[train]))
+    return {"seconds": taken, "accuracy": float((model.predict(x[test]) == y[test]).mean())}
 
 
 def _epoch(case: str, size: int) -> dict[str, float]:
@@ -103,6 +119,8 @@ def measured(cases: Iterable[str], output_dir: pathlib.Path, among_all: bool) ->
             return _corpus(binary.corpus_dir("conll2002", among_all=among_all), size)
         if case == "conversation":
             return _conversation(binary.corpus_dir("irc", among_all=among_all), size)
+        if case == "rbf":
+            return in_new_process(_rbf, size)
         return in_new_process(_epoch, case, size)
 
     results = {case: {size: point(case, size) for size in CASES[case][1]} for case in cases}
@@ -117,7 +135,10 @@ def measured(cases: Iterable[str], output_dir: pathlib.Path, among_all: bool) ->
     axes.legend(frameon=False)
     figure.savefig(output_dir / PLOT, dpi=100)
     headers = ["what grows", "from, to", "seconds", "ratio", "peak GB", "ratio"]
-    reporting.print_table("Growth", headers, rows(results))
+    if others := {case: points for case, points in results.items() if case != "rbf"}:
+        reporting.print_table("Growth", headers, rows(others))
+    if "rbf" in results:
+        reporting.print_table("A kernel on more rows", RBF_HEADERS, [_rbf_row(results["rbf"])])
     return results
 
 
@@ -125,11 +146,26 @@ def rows(results: binary.Results) -> list[list[str]]:
     """Returns each case's first and last size, with their time and memory."""
     table = []
     for case, points in results.items():
+        if case == "rbf":
+            table.append(_rbf_row(points))
+            continue
         (least, first), *_, (most, last) = points.items()
         table.append([CASES[case][0], f"{least:,}, {most:,}"])
         for key in _MEASURES:
             table[-1] += [f"{first[key]:.3g}, {last[key]:.3g}", f"{last[key] / first[key]:.1f}"]
     return table
+
+
+def _rbf_row(points: dict[int, dict[str, float]]) -> list[str]:
+    """Returns the cells under `RBF_HEADERS`."""
+    few, many, most = points.values()
+    return [
+        CASES["rbf"][0],
+        f"{few['seconds']:.3g}, {many['seconds']:.3g}",
+        f"{many['seconds'] / few['seconds']:.1f}",
+        f"{few['accuracy']:.3f}, {many['accuracy']:.3f}",
+        f"{most['accuracy']:.3f}",
+    ]
 
 
 if __name__ == "__main__":
