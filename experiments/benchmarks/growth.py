@@ -76,7 +76,7 @@ def _rbf(size: int) -> dict[str, float]:
     """Each of four labels is the sign of a product of two of 64 features, with noise."""
     rng = np.random.default_rng(0)
     x = rng.normal(size=(_TEST_ROWS + size, 64))
-    y = np.int32(x[:, 0:8:2] * x[:, 1:8:2] + 0.5 * rng.normal(size=(len(x), 4)) > 0)
+    y = (x[:, 0:8:2] * x[:, 1:8:2] + 0.5 * rng.normal(size=(len(x), 4)) > 0).astype(int)
     train, test = slice(_TEST_ROWS, None), slice(_TEST_ROWS)
     sj.LabelVectorClassifier(epochs=2).fit(x[train], y[train])  # This compiles.
     model = sj.LabelVectorClassifier()

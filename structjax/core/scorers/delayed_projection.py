@@ -68,7 +68,7 @@ class Recent(NamedTuple):
 
     sites: Int[Array, " room"]
     steps: Weights  # [room, width]
-    count: Int[Array, ""]
+    used: Int[Array, ""]
     blocks: Int[Array, ""]  # How many the epoch has visited.
 
 
@@ -102,7 +102,7 @@ class ProjectingSweep(Sweep):
         """Computes a block's potentials, from the landmarks and the recent steps."""
         x, kernels, recent = data.inputs.take(block.sites), self.scores.grouped, self.recent
         steps = recent.steps.current
-        gained = Expansion(kernels, data.inputs, recent.sites, steps, 0, recent.count)
+        gained = Expansion(kernels, data.inputs, recent.sites, steps, 0, recent.used)
         potentials = self.scores.potentials(x, block.length) + gained(x, block.length)
         return self, ExactBlock.of(kernels, data, block, potentials)
 
@@ -111,19 +111,19 @@ class ProjectingSweep(Sweep):
         touched, count = changed_sites(scores.steps.current)
         recent = self.recent
         sites, steps = jax.tree.map(
-            lambda noted, new: xla.put_rows(noted, recent.count, new[touched]),
+            lambda noted, new: xla.put_rows(noted, recent.used, new[touched]),
             (recent.sites, recent.steps),
             (block.sites.astype(jnp.int32), scores.steps),
         )
-        recent = Recent(sites, steps, recent.count + count, recent.blocks + 1)
+        recent = Recent(sites, steps, recent.used + count, recent.blocks + 1)
         is_last = recent.blocks == data.num_blocks
-        is_due = is_last | (recent.count >= self._delay)
+        is_due = is_last | (recent.used >= self._delay)
         support = self.scores.support
         weights = lax.cond(is_due, lambda: self._projected(data, recent), lambda: support.weights)
         return dataclasses.replace(
             self,
             scores=self.scores.holding(dataclasses.replace(support, weights=weights)),
-            recent=recent._replace(count=recent.count * ~is_due, blocks=recent.blocks * ~is_last),
+            recent=recent._replace(used=recent.used * ~is_due, blocks=recent.blocks * ~is_last),
         )
 
     @property
@@ -137,7 +137,7 @@ class ProjectingSweep(Sweep):
         # Each column is followed by its lag, so that both share the kernel values and the solve.
         both = jnp.dstack([recent.steps.current, recent.steps.lag]).reshape(len(recent.sites), -1)
         doubled = GroupKernels(kernels.kernels, tuple(2 * size for size in kernels.groups))
-        steps = Expansion(doubled, data.inputs, recent.sites, both, 0, recent.count)
+        steps = Expansion(doubled, data.inputs, recent.sites, both, 0, recent.used)
         at_landmarks = split_groups(steps(support.inputs, support.count), doubled.groups)
         each = zip(self.factors, at_landmarks, strict=True)
         solved = jnp.hstack([cho_solve((factor.T, True), values.T) for factor, values in each])
