@@ -40,7 +40,7 @@ def load(
     if entry.predictor is None or entry.estimator.partition(":")[0] in sys.modules:
         estimator = registry.estimator_class(model.task.name)(**keywords(model.options))
     else:
-        estimator = _unfinished_class(entry)()
+        estimator = object.__new__(_unfinished_class(entry))
         vars(estimator).update(keywords(model.options), verbose=False)
     estimator.model_ = model
     return estimator
@@ -53,34 +53,35 @@ class _Unfinished:
     long as loading a model and answering.
     """
 
-    _estimator: str  # As in `registry.Entry`.
+    def __new__(cls, **options: Any) -> Any:  # As in `type(model)(**model.get_params())`.
+        return object.__new__(cls).__class__(**options)
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._finished(), name)
-
-    @property  # type: ignore[misc]
-    def __class__(self) -> type:  # `isinstance` asks for this.
-        return pkgutil.resolve_name(self._estimator)
+        return getattr(_finished(self), name)
 
     def __copy__(self) -> Any:
-        return self._finished().__copy__()
+        return _finished(self).__copy__()
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        return self._finished().__reduce_ex__(protocol)
+        return _finished(self).__reduce_ex__(protocol)
 
     def __repr__(self) -> str:
-        return repr(self._finished())
+        return repr(_finished(self))
 
     def __dir__(self) -> list[str]:
-        return dir(self._finished())
+        return dir(_finished(self))
 
-    def _finished(self) -> Any:
-        vars(object)["__class__"].__set__(self, self.__class__)
-        return self
+
+def _finished(predictor: Any) -> Any:
+    """Gives a predictor its estimator's class, unless another thread has just done so."""
+    set_class = vars(object)["__class__"].__set__  # Assignment would meet the property below.
+    set_class(predictor, predictor.__class__)
+    return predictor
 
 
 @functools.cache
 def _unfinished_class(entry: registry.Entry) -> type:
     """Returns a class with the estimator's name, and so far only its predictor's methods."""
     bases = _Unfinished, pkgutil.resolve_name(str(entry.predictor))
-    return type(entry.estimator.partition(":")[2], bases, {"_estimator": entry.estimator})
+    whole = property(lambda self: pkgutil.resolve_name(entry.estimator))  # For `isinstance`.
+    return type(entry.estimator.partition(":")[2], bases, {"__class__": whole})

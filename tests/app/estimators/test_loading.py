@@ -52,6 +52,13 @@ def folder(tmp_path_factory):
     return folder
 
 
+@pytest.fixture
+def unfinished(folder, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.delitem(sys.modules, sj.LabelVectorClassifier.__module__)
+        return sj.load(folder / "table")
+
+
 def test_a_new_process_gives_the_same_answers_without_jax_or_scikit_learn(folder):
     answers, imported = json.loads(run_python(f"folder = {str(folder)!r}" + ANSWERS + COMMAND))
     exec(ANSWERS, here := {"folder": folder})
@@ -70,6 +77,7 @@ def test_a_new_process_gives_the_same_answers_without_jax_or_scikit_learn(folder
         dir,
         lambda model: model.get_params(),
         lambda model: clone(model).get_params(),
+        lambda model: type(model)(**model.get_params()).get_params(),
         lambda model: type(copy.copy(model)),
         lambda model: type(copy.deepcopy(model)),
         lambda model: pickle.loads(pickle.dumps(model)).predict([[1, 1]]).tolist(),
@@ -78,13 +86,17 @@ def test_a_new_process_gives_the_same_answers_without_jax_or_scikit_learn(folder
         lambda model: hasattr(model, "feature_names_in_"),
     ],
 )
-def test_what_load_returns_without_scikit_learn_serves_as_the_estimator(folder, use, monkeypatch):
-    whole, name = sj.load(folder / "table"), sj.LabelVectorClassifier.__module__
-    with monkeypatch.context() as patch:
-        patch.delitem(sys.modules, name)
-        unfinished = sj.load(folder / "table")
+def test_what_load_returns_without_scikit_learn_serves_as_the_estimator(folder, use, unfinished):
+    whole = sj.load(folder / "table")
     assert type(unfinished) is not type(whole)
     assert use(unfinished) == use(whole)
+
+
+def test_a_thread_goes_on_although_another_has_just_finished_the_estimator(unfinished):
+    begun, kind = unfinished.__repr__, vars(type(unfinished))["__class__"]
+    shown = repr(unfinished)
+    assert begun() == shown
+    assert kind.fget(unfinished) is sj.LabelVectorClassifier
 
 
 @pytest.mark.parametrize("x", [[], [[]], [1.0, 2.0], [[1.0, 2.0], [1.0]], np.zeros((1, 2, 2))])
