@@ -32,7 +32,7 @@ def depth(folder: pathlib.Path) -> int:
         return config.num_hidden_layers
 
 
-@functools.lru_cache(1)
+@functools.lru_cache(4)  # A server may switch among a few models.
 def opened(folder: pathlib.Path, revision: str, layer: int | None) -> tuple[Any, Any]:
     """Returns the tokenizer, and the model without the layers above `layer`. It runs no code.
 

@@ -71,7 +71,7 @@ def true_words(tokens: Collection[str]) -> list[str]:
     return [token for token in tokens if any(map(str.isalnum, token))] or list(tokens)
 
 
-@functools.lru_cache(1)
+@functools.lru_cache(4)  # A server may switch among a few models.
 def _indexed(path: str, revision: str) -> _Index:
     """Reads the file. `revision` only tells its contents from those that it had before."""
     lines: Lines = {}

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import structjax as sj
+from structjax.app.text.embeddings import pretrained
 from structjax.app.text.embeddings.encoder import Encoder
 from tests.helpers import run_python
 
@@ -53,3 +54,13 @@ def test_threads_that_share_an_encoder_get_their_own_vectors(saved, tmp_path):
         found = list(pool.map(encoder, requests))
     for vectors, words in zip(found, requests, strict=True):
         np.testing.assert_allclose(vectors, encoder(words), atol=1e-5)
+
+
+def test_two_encoders_that_serve_in_turn_are_each_opened_once(saved, tmp_path):
+    for name in "ab":
+        saved(tmp_path / name)
+    encoders = [Encoder.of(str(tmp_path / name)) for name in "ab"]
+    pretrained.opened.cache_clear()
+    for number, encoder in enumerate(encoders * 2):
+        encoder([["cat"] * (1 + number)])
+    assert pretrained.opened.cache_info().misses == 2

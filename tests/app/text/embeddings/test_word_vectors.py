@@ -7,6 +7,7 @@ import pytest
 
 import structjax as sj
 from structjax.app.model.embedded import report_coverage
+from structjax.app.text.embeddings import word_vectors
 from structjax.app.text.embeddings.encoder import Encoder
 
 X, Y = [["The", "cat", "sat", "."]], [["O", "B-PET", "O", "O"]]
@@ -65,3 +66,12 @@ def test_coverage_is_reported_and_is_a_warning_when_it_is_low(written):
         report_coverage(Encoder.of(written(data)), X, said.append, warned.append)
     assert said == ["The word vectors cover 75.0% of the training tokens."]
     assert warned == ["The word vectors cover 25.0% of the training tokens."]
+
+
+def test_two_files_that_serve_in_turn_are_each_read_once(tmp_path):
+    for number in (1, 2):
+        (tmp_path / f"{number}.txt").write_text(f"cat {number} 0\n", "utf-8")
+    encoders = [Encoder.of(str(path)) for path in sorted(tmp_path.glob("*.txt"))]
+    word_vectors._indexed.cache_clear()
+    assert [encoder([["cat"]])[0, 0] for encoder in encoders * 2] == [1, 2, 1, 2]
+    assert word_vectors._indexed.cache_info().misses == 2
