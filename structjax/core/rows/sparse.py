@@ -105,7 +105,8 @@ class SparseRows(Rows):
     @property
     def tile(self) -> int:
         """How many rows to call `dot_with` on at a time: a power of two up to 256."""
-        return 2 ** min(8, max(0, (_TILE_ENTRIES // self.row_size).bit_length() - 1))
+        most = 256 if self.row_size <= 128 else 128  # A request of one row clears a whole tile.
+        return min(most, 2 ** max(0, (_TILE_ENTRIES // self.row_size).bit_length() - 1))
 
     @property
     def stored_values(self) -> Array:

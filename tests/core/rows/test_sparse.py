@@ -117,3 +117,9 @@ def test_a_long_example_of_uneven_rows_is_learned_as_its_dense_matrix_is():
         for rows in (scipy.sparse.csr_array(x), x)
     )
     np.testing.assert_allclose(sparse, dense, atol=1e-5)
+
+
+@pytest.mark.parametrize("size", [100, 200, 400])
+def test_the_table_for_a_tile_of_rows_with_hundreds_of_entries_stays_small(size):
+    rows = matrix_rows(scipy.sparse.csr_array(np.ones((1, size))), rows=1)
+    assert 2**21 <= rows.tile * (rows.tile * rows.row_size) <= 2**23
