@@ -46,8 +46,9 @@ def test_the_tutorials_commands_run(run, desk):
     commands = re.findall(r"^structjax (.*)", "".join(blocks).replace("\\\n", ""), re.MULTILINE)
     assert len(commands) > 10
     for command in commands:
-        status, _, messages = run(*shlex.split(command))
+        status, printed, messages = run(*shlex.split(command))
         assert status == 0, messages
+        assert not command.startswith("explain") or printed.startswith("Nevodo")  # As discussed.
     models = (sj.load(f"{name}.npz") for name in ("first", "listed", "wider", "final"))
     scores = [str(round(100 * sj.span_scorer(model, DEV_X, DEV_Y))) for model in models]
     assert scores == re.findall(r">>> dev_f1.*\n(\d+)", page)
