@@ -32,12 +32,10 @@ from structjax.host.compiling import host_jit
 from structjax.host.row_pieces import MOST_ROWS, MOST_TOKENS, NUMBERS, piece_rows
 from structjax.host.sharding import stacks
 
-_SHORT = 128  # Examples are padded to this many sites, or half in a batch, times a power of 8.
+_SHORT, _SHORT_IN_BATCH = 128, 64  # Examples are padded to so many sites, times a power of 8.
 _BATCH = 32
 _EXPENSIVE = 2**14  # With this many shared parts, even short padding costs too much.
-_CONTEXT_NUMBERS = (
-    2**15
-)  # A piece has room for as many contexts as hold this many numbers, or more.
+_CONTEXT_NUMBERS = 2**15  # A piece's contexts are padded to at least this many numbers.
 
 
 @lenient
@@ -200,7 +198,8 @@ class Potentials:
         """
         layout = self.structure.layout
         is_expensive = layout.one_site or (in_batches and layout.shared >= _EXPENSIVE)
-        return (1 if is_expensive else _SHORT // (1 + in_batches)) * 8 ** np.arange(9)
+        shortest = _SHORT_IN_BATCH if in_batches else _SHORT
+        return (1 if is_expensive else shortest) * 8 ** np.arange(9)
 
     def _answers(self, ask: Any, *given: Any, in_batches: bool = False, **static: int) -> Any:
         """Runs `ask` on every example, and returns its results by site and by example.

@@ -171,5 +171,6 @@ def _laid_out(lengths: np.ndarray, margin: int) -> tuple[np.ndarray, np.ndarray]
     """
     runs = np.empty((len(lengths), 3), int)
     runs[:], runs[:, 1] = margin, lengths
-    line = np.frombuffer(bytes([0, 2, 1]) * len(runs), np.uint8).astype(int).repeat(runs.ravel())
+    marks = np.frombuffer(bytes([0, 2, 1]) * len(runs), np.uint8)  # `np.tile`, but quicker.
+    line = marks.astype(int).repeat(runs.ravel())
     return line, (line == 2).nonzero()[0]

@@ -118,7 +118,9 @@ class LabelPredictor(Predictor):
 
 def _numbers(X: Any, estimator: str) -> HostMatrix:
     """Returns a matrix. Only what is not plainly one is left to scikit-learn, and its errors."""
-    x = np.asarray(X) if isinstance(X, list | np.ndarray) or not scipy.sparse.issparse(X) else X
+    # Lists and arrays are told apart first, since importing `scipy.sparse` takes a while.
+    is_sparse = not isinstance(X, list | np.ndarray) and scipy.sparse.issparse(X)
+    x = X if is_sparse else np.asarray(X)
     if x.ndim != 2 or 0 in x.shape or x.dtype.kind not in "biuf":
         from sklearn.utils.validation import check_array
 

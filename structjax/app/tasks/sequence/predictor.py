@@ -58,10 +58,8 @@ class TagPredictor(Predictor):
             raise ValueError("predict_spans needs a tagger of plain words whose tags mark spans")
         documents = [Document.of(text, expected) for text in texts]
         scored = self._scored([words for document in documents for words in document.inputs])
-        best, sizes = (
-            scored.best(),
-            np.array([len(document.offsets) for document in documents], int),
-        )
+        best = scored.best()
+        sizes = np.array([len(document.offsets) for document in documents], int)
         tags = shapes.cut([*itertools.chain(*best)], sizes)
         sure = (
             shapes.cut([*itertools.chain(*scored.confidences(best))], sizes) if confidence else ()

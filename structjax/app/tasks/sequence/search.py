@@ -120,7 +120,8 @@ def _viterbi(emissions: np.ndarray, counts: list[int], moves: np.ndarray) -> np.
         known = states[:going_on] // size  # At second order, the newer tag of the state before.
         candidates += before if moves.ndim == 2 else before[np.arange(going_on), :, known]
         states[:going_on] = candidates.argmax(axis=1) * younger + known
-        if (ending := slice(going_on, going_on := len(scores))).start < going_on:
+        if len(scores) > going_on:  # Some sequences end at this step.
+            ending, going_on = slice(going_on, len(scores)), len(scores)
             ends = (scores[ending] + moves[..., -1]).reshape(-1, size * younger)
             states[ending], has_path[ending] = ends.argmax(axis=1), ends.max(axis=1) > -np.inf
         tags.append(np.where(has_path[:going_on], states[:going_on] % size, -1))
