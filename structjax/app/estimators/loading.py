@@ -37,6 +37,7 @@ def load(
     """
     model = model_file.load(path, kernel, embeddings, word_features)
     entry = registry.TASKS[model.task.name]
+    estimator: Any
     if entry.predictor is None or entry.estimator.partition(":")[0] in sys.modules:
         estimator = registry.estimator_class(model.task.name)(**keywords(model.options))
     else:
