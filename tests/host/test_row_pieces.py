@@ -32,7 +32,9 @@ def test_rows_of_very_different_sizes_get_the_kernels_sum_in_their_order():
 
 @pytest.mark.parametrize("size", [256, 2**20])
 def test_sparse_pieces_have_one_shape_however_full_their_rows_are(size):
-    matrices = [sparse_rows(entries, 2**20) for entries in ([1], [size] * (1 + min(2048, 2**21 // size)))]
+    matrices = [
+        sparse_rows(entries, 2**20) for entries in ([1], [size] * (1 + min(2048, 2**21 // size)))
+    ]
     pieces = [piece for x in matrices for piece, _ in row_pieces.pieces(x, size, 1)]
     assert len(pieces) > 2
     assert len({(len(piece), piece.row_size, len(piece.values)) for piece in pieces}) == 1

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import scipy
 
-from structjax.core.matrices import HostMatrix, checked_lengths, whole
+from structjax.core.matrices import HostMatrix, check_sites, checked_lengths, whole
 
 
 def window(x: Any, lengths: Any, size: int) -> HostMatrix:
@@ -32,6 +32,7 @@ def window(x: Any, lengths: Any, size: int) -> HostMatrix:
     from structjax.core.rows.inputs import checked_matrix
 
     x, size = checked_matrix(x), whole("size", size, least=0)
+    check_sites(x.shape, len(x.shape) == 2)
     return side_by_side(x, checked_lengths(lengths, x.shape[0]), size)
 
 
