@@ -19,7 +19,7 @@ from absl import flags
 import structjax as sj
 from experiments import binary, models, reporting
 
-_SIZES = flags.DEFINE_multi_integer("examples", [1, 4, 16], "How many to train on.", 1)
+_SIZES = flags.DEFINE_multi_integer("alignments", [1, 4, 16], "How many to train on.", 1)
 
 _LETTERS, _EDITS, _DECOYS, _HELD_OUT = 20, 30, 10, 200
 _KEEP, _SUBSTITUTE, _DELETE, _INSERT = range(4)

@@ -27,4 +27,6 @@ def test_the_temperature_follows_the_potentials_of_the_probed_inputs(monkeypatch
     estimator.fit(x, y, sample_weight=1 + np.arange(len(y)) % 3)
     (probed,), model = [task() for task in probes], estimator.model_
     potentials = model.score(take(x, np.array(probed["examples"]))).potentials
-    assert model.temperature == pytest.approx(probed["ratio"] * temperatures.spread(potentials))
+    assert model.temperature == pytest.approx(
+        probed["ratio"] * temperatures.spread(potentials.sites)
+    )
