@@ -11,6 +11,7 @@ from structjax.core import transformed
 from structjax.core.inference import enumeration, trellis
 from structjax.core.learners import online, working_set
 from structjax.core.scorers import expansion
+from structjax.core.training import epochs
 from tests.helpers import run_python
 
 X = np.eye(4, dtype=np.float32)
@@ -35,7 +36,7 @@ def test_training_calls_the_public_function(module, name):
             (labels, labels.pack(X, X[:, :2])),
             (tags, tags.pack(X, [0, 1, 1, 0], [4])),
         ):
-            jax.eval_shape(lambda *a: sj.train.__wrapped__(*a, None, epochs=1), trainer, data)
+            jax.eval_shape(lambda *a: epochs._train.__wrapped__(*a, None, 1), trainer, data)
     assert watched.called
 
 

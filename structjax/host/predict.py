@@ -22,7 +22,7 @@ from structjax.core.packing.contexts import HostContexts, structure_at
 from structjax.core.packing.validation import checked_masks
 from structjax.core.parts import Parts
 from structjax.core.protocols.scorer import Scorer
-from structjax.core.protocols.structure import Ranked, Structure
+from structjax.core.protocols.structure import Ranked, Structure, explaining
 from structjax.core.rows.inputs import HostMatrix, checked_matrix, longest_row
 from structjax.core.rows.protocol import Rows
 from structjax.core.training.state import State, check_complete
@@ -74,7 +74,8 @@ def predict(
     structure, layout = trainer.structure, trainer.structure.layout
     lengths = checked_lengths(lengths, matrix.shape[0], one_site=layout.one_site)
     if contexts := HostContexts.of(context, lengths):
-        structure = structure.for_examples(contexts)
+        with explaining(structure):
+            structure = structure.for_examples(contexts)
     scorer, shared = trainer.predictor(state)
     sites = site_potentials(scorer, matrix, mesh=mesh)
     allowed = None if allowed is None else checked_masks(structure, allowed, lengths, contexts)

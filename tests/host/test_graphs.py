@@ -112,9 +112,38 @@ def test_fit_and_predict_name_a_wrong_edge():
         sj.fit(trainer, x, [0, 1, 2], [3], context=[[(0, 2)]])
     with pytest.raises(ValueError, match=message):
         sj.predict(trainer, trainer.init(x), x, [3], context=[[(0, 2)]])
+    with pytest.raises(ValueError, match=message):
+        trainer.predict(trainer.init(x), x, context=[(0, 2)])
 
 
 def test_fit_warns_of_a_cycle():
     trainer = sj.trainer(STRUCTURES["graph"], sj.linear_scorer(), sj.pa1())
     with pytest.raises(UserWarning, match="has cycles"):  # The tests raise warnings.
         sj.fit(trainer, np.ones((6, 1)), [0] * 3 + [2] * 3, [6], context=[[(0, 1), (1, 2), (2, 0)]])
+
+
+@pytest.mark.parametrize(
+    ("name", "rows", "y", "context"),
+    [
+        ("graph", 3, [0, 1, 1], [(0, 1), (1, 2)]),  # No rows for the edges.
+        ("graph", 5, [0, 1, 1], [(0, 1), (1, 2)]),
+        ("graph", 5, [0, 1, 1, -1, -1], [(0, 1), (1, 2)]),
+        ("graph", 5, sj.Allowed(np.ones((3, 2), bool)), [(0, 1), (1, 2)]),
+        ("matching", 9, [0, 2, 1], (3, 3)),
+        ("matching", 9, np.eye(3, dtype=int).ravel(), (3, 3)),
+        ("alignment", 2, [0, -1], (2, 3)),
+    ],
+)
+def test_a_wrong_guess_at_an_example_is_told_to_use_encode(name, rows, y, context):
+    trainer = sj.trainer(STRUCTURES[name], sj.linear_scorer(), sj.pa1())
+    with pytest.raises(ValueError, match=r"a row of x for each .*\.encode\("):
+        sj.fit(trainer, np.ones((rows, 1)), y, [rows], context=[context])
+
+
+def test_plain_labels_in_place_of_one_output_are_told_to_use_encode():
+    trainer = sj.trainer(STRUCTURES["graph"], sj.linear_scorer(), sj.pa1())
+    x, edge = np.ones((3, 1)), STRUCTURES["graph"].at([(0, 1)])
+    with pytest.raises(ValueError, match=r"encode\(labels\)"):
+        trainer.update(trainer.init(x), sj.Example(x, np.array([0, 1]), context=[(0, 1)]))
+    with pytest.raises(ValueError, match=r"encode\(labels\)"):
+        edge.log_prob(edge.potentials(np.zeros((2, 2))), [0, 1])

@@ -142,7 +142,7 @@ class Learner(Component):
 
     @property
     def schedule(self) -> str:
-        """When its changes reach the model: "online", "dual", "minibatch" or "full_batch"."""
+        """The name of its schedule, which says when its changes reach the model."""
         if self.transform is not None:
             return "full_batch" if self.full_batch else "minibatch"
         return "dual" if self.remembers else "online"

@@ -1,8 +1,9 @@
 """Defines a structure: a kind of output, with its statistics, its cost and its searches."""
 
+import contextlib
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import jax
@@ -52,6 +53,17 @@ def check_same_sites(potentials: Parts, other: Parts, name: str) -> None:
         raise ValueError(f"{name} must have {expected} sites, padding included, got {actual}")
 
 
+@contextlib.contextmanager
+def explaining(structure: "Structure") -> Iterator[None]:
+    """Adds the structure's `how_to_encode` to any `ValueError` about an example."""
+    try:
+        yield
+    except ValueError as error:
+        if not structure.how_to_encode:
+            raise
+        raise ValueError(f"{error}. {structure.how_to_encode}") from None
+
+
 class Structure(Component):
     """A kind of output, with its statistics, its cost, and the searches among outputs.
 
@@ -72,6 +84,8 @@ class Structure(Component):
         Tsochantaridis et al. (2005), Large Margin Methods for Structured and Interdependent Output
         Variables.
     """
+
+    how_to_encode = ""  # What an error says of the form of `x` and `y`, if that is hard to guess.
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -177,7 +191,8 @@ class Structure(Component):
         check_log_partition(self, "log_prob")
         y = jnp.asarray(y)
         statistics = self.statistics(y.astype(jnp.int32))
-        check_same_sites(potentials, statistics, "y")
+        with explaining(self):
+            check_same_sites(potentials, statistics, "y")
         potentials = self.centered(potentials)
         score = potentials.score(statistics)
         is_output = self.is_valid(y) & (statistics.length == potentials.length)

@@ -32,6 +32,10 @@ class Graph(SiteLabels):
     is_forest: bool = static(default=False)  # Whether the host has seen that there is no cycle.
 
     has_gaps = False
+    how_to_encode = (
+        "A graph has a row of x for each node and then for each edge, and its y is "
+        "structure.at(edges).encode(labels)"
+    )
 
     @property
     def layout(self) -> Layout:
@@ -48,11 +52,8 @@ class Graph(SiteLabels):
         edges = whole_numbers("edges", context)
         if edges.size and edges.shape[1:] != (2,):
             raise ValueError(f"edges must have shape [edges, 2], got {edges.shape}")
-        edges, is_unsigned = (
-            edges.reshape(len(edges) * (edges.size > 0), 2),
-            edges.dtype.kind == "u",
-        )
-        edges = edges.astype(np.int32)
+        is_unsigned = edges.dtype.kind == "u"
+        edges = edges.reshape(edges.size // 2, 2).astype(np.int32)
         if checks.is_concrete(edges):
             _check_edges(edges)
             return dataclasses.replace(self, edges=edges, is_forest=_is_forest(edges))

@@ -29,6 +29,11 @@ class Pairing(SiteLabels):
     sizes: Any = None  # See `at`.
     shape: tuple[int, int] | None = static(default=None)
 
+    how_to_encode = (
+        "An example of sizes (n, m) has a row of x for each of its n * m pairs, and its y is "
+        "structure.at((n, m)).encode(partners), in which a chosen pair is 0 and any other is 1"
+    )
+
     def at(self, context: Any, shape: tuple[int, int] | None = None) -> Self:
         """Returns the structure of an example whose table has these two sizes.
 
@@ -145,9 +150,12 @@ class Pairing(SiteLabels):
 
     @property
     def _shape(self) -> tuple[int, int]:
-        if self._context is not None and self.shape is None:
-            raise ValueError("the sizes are traced, so this needs at(sizes, shape=scores.shape)")
-        return self.shape  # type: ignore[return-value]
+        if self.shape is None:
+            raise ValueError(
+                "this needs the table's shape: call at(sizes), or where the sizes are traced "
+                "at(sizes, shape=scores.shape)"
+            )
+        return self.shape
 
     def _fits(self, length: Scalar) -> Scalar:
         """Returns whether the sizes suit an example of so many sites. They suit a blank one."""

@@ -9,7 +9,7 @@ from structjax.core.inference.chain_rule import expected_log_ratio
 from structjax.core.inference.semirings import LogSum, Semiring
 from structjax.core.parts import Parts
 from structjax.core.protocols.structure import Structure, check_same_sites
-from structjax.core.pytrees import pytree
+from structjax.core.pytrees import pytree, undefined
 from structjax.core.structures.site_labels import SiteLabels
 
 _CERTAIN = 1000.0  # An output that trails by this much has no probability, even in float64.
@@ -24,7 +24,7 @@ class Programmed(SiteLabels):
 
     def total(self, semiring: Semiring, potentials: Parts) -> Scalar:
         """Returns a semiring's sum over all outputs."""
-        raise NotImplementedError
+        raise undefined(self, "total")
 
     def log_partition(self, potentials: Parts) -> Scalar:
         """Returns `log sum_y exp F(x, y)`, in float32 at least."""

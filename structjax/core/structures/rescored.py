@@ -29,7 +29,7 @@ class Rescored(Structure):
     root: bool = static()
 
     statistics, best, is_valid = map(_forwarded, ("statistics", "best", "is_valid"))
-    potentials, decode = map(_forwarded, ("potentials", "decode"))
+    potentials, decode, how_to_encode = map(_forwarded, ("potentials", "decode", "how_to_encode"))
     expectations, checked_outputs = map(_forwarded, ("expectations", "checked_outputs"))
     log_prob, entropy, kl_divergence = map(_forwarded, ("log_prob", "entropy", "kl_divergence"))
 

@@ -15,6 +15,7 @@ from structjax.core._xla import loops, xla
 from structjax.core._xla.promotion import lenient
 from structjax.core.packing.dataset import Block, Dataset
 from structjax.core.protocols.learner import Terms
+from structjax.core.training import implicit
 from structjax.core.training.schedules import Checked
 from structjax.core.training.state import Info, Objective, State, register_with_flax
 from structjax.core.training.trainer import Trainer
@@ -147,7 +148,6 @@ def objective(trainer: Trainer, state: State, data: Dataset) -> Objective:
     return jax.jit(measured)(trainer, begin(trainer, state, data), data).objective
 
 
-@functools.partial(jax.jit, static_argnames="epochs")
 @lenient
 def train(
     trainer: Trainer, data: Dataset, key: PRNGKeyArray | None, *, epochs: int = 10
@@ -155,7 +155,7 @@ def train(
     """Trains from zero, as `fit` does, in one pure function that `jit` and `vmap` can transform.
 
     Under `vmap` over a learner's or a cost's settings, all runs share their kernel values. With an
-    SVM, the state has the gradient of the optimum, as in `svm_optimum`.
+    SVM, the state has the gradient of the optimum, as in `svm_optimum`, if the epochs reach it.
 
     Args:
         trainer: What to train.
@@ -184,7 +184,17 @@ def train(
         raise TypeError(f"data must come from trainer.pack(x, y), got {type(data).__name__}")
 
     register_with_flax()
-    passes = functools.partial(_passes, key=key, epochs=checks.whole("epochs", epochs))
+    state, info = _train(trainer, data, key, checks.whole("epochs", epochs))
+    implicit.check_near_optimum(trainer, state)
+    return state, info
+
+
+@functools.partial(jax.jit, static_argnames="epochs")
+@lenient
+def _train(
+    trainer: Trainer, data: Dataset, key: PRNGKeyArray | None, epochs: int
+) -> tuple[State, Info]:
+    passes = functools.partial(_passes, key=key, epochs=epochs)
     return trainer.schedule.with_derivative(passes, trainer, data)
 
 

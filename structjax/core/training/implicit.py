@@ -24,10 +24,13 @@ from jax import lax
 from jax.custom_derivatives import SymbolicZero
 from jaxtyping import Array, Float, Int, Scalar
 
+from structjax.core import checks
 from structjax.core._xla import loops, xla
+from structjax.core._xla.conjugate_gradients import conjugate_gradients
 from structjax.core._xla.derivatives import differentiated_as, with_gradient_of
 from structjax.core._xla.promotion import lenient
 from structjax.core.learners.constraints import Constraints
+from structjax.core.learners.working_set import WorkingSet
 from structjax.core.packing.contexts import structure_at
 from structjax.core.packing.dataset import BLOCK, Dataset
 from structjax.core.parts import Weights
@@ -42,6 +45,21 @@ from structjax.core.training.state import State
 
 _Multipliers = Float[Array, "examples entries"]  # In the order of the packed data.
 _STEPS_PER_CONSTRAINT = 10  # Without rounding, conjugate gradients would need one at most.
+_WIDEST_GAP = 0.01  # Further from the optimum, other constraints are active, and signs go wrong.
+
+
+def check_near_optimum(trainer: Any, state: State) -> None:
+    """Raises if the host sees that an SVM's state is being differentiated far from its optimum."""
+    if not isinstance(trainer.learner, WorkingSet) or checks.is_concrete(state.scores):
+        return
+    assert state.objective is not None
+    gap = lax.stop_gradient(state.objective.gap)
+    if checks.is_concrete(gap) and not gap <= _WIDEST_GAP:
+        raise ValueError(
+            f"the SVM stopped at a duality gap of {float(gap):.2g}, but the gradient is that of "
+            f"its optimum, which needs a gap of {_WIDEST_GAP} at most: use svm_optimum with its "
+            "default tol, raise epochs, or lower C"
+        )
 
 
 @jax.custom_jvp
@@ -55,10 +73,17 @@ def at_optimum(state: State, trainer: Any, data: Dataset) -> State:
 def _derivative(primals: Any, tangents: Any) -> tuple[State, State]:
     """Returns the state and its tangent, by way of the multipliers' tangent."""
     fixed, trainer, data = primals
+    if _perturbed(fixed, tangents[0])[0]:
+        raise TypeError(
+            "the SVM's optimum has no gradient by a value that a function closes over: pass it to "
+            "the kernel through jax.tree_util.Partial, or keep it in a field"
+        )
     memories = fixed.memories
     # Going through `at_optimum` again makes higher derivatives right.
     alpha = at_optimum(*primals).memories.examples[0][data.origins]  # type: ignore[union-attr]
     values, changes, rebuilt = _perturbed((trainer, data), tuple(tangents[1:]))
+    one_or_nan = jnp.where(fixed.objective.gap <= _WIDEST_GAP, 1, jnp.nan)
+    changes = [change * one_or_nan.astype(change.dtype) for change in changes]
     with loops.style("plain"):
         differences = _Differences.of(lax.stop_gradient(trainer), lax.stop_gradient(data), memories)
 
@@ -79,7 +104,7 @@ def _derivative(primals: Any, tangents: Any) -> tuple[State, State]:
         correction = lax.custom_linear_solve(
             lambda direction: free(here.curvature(free(direction))),
             free(imbalance),
-            functools.partial(_conjugate_gradients, steps=steps),
+            functools.partial(conjugate_gradients, steps=steps),
             symmetric=True,
         )
         arguments = [values, alpha], [changes, forced + free(correction)]
@@ -266,36 +291,14 @@ def _potentials(scorer: Scorer, x: Rows, length: Scalar) -> Float[Array, "sites 
 def _perturbed(primals: Any, tangents: Any) -> tuple[list[Array], list[Array], Callable[..., Any]]:
     """Returns the leaves that have a tangent, those tangents, and what puts such leaves back."""
     leaves, tree = jax.tree.flatten(primals)
-    changes = dict(enumerate(jax.tree.leaves(tangents)))
-    changes = {i: change for i, change in changes.items() if not isinstance(change, SymbolicZero)}
+    changes = {
+        i: change
+        for i, change in enumerate(jax.tree.leaves(tangents))
+        if not isinstance(change, SymbolicZero) and change.dtype != jax.dtypes.float0
+    }
 
     def rebuilt(values: list[Array]) -> Any:
         given = dict(zip(changes, values, strict=True))
         return jax.tree.unflatten(tree, [given.get(i, leaf) for i, leaf in enumerate(leaves)])
 
     return [leaves[i] for i in changes], list(changes.values()), rebuilt
-
-
-def _conjugate_gradients(times: Callable[[Array], Array], target: Array, steps: Scalar) -> Array:
-    """Solves `times(x) = target` for a positive semi-definite matrix, which may be singular.
-
-    On such a matrix, rounding makes the iterates diverge in the end. So unlike
-    `jax.scipy.sparse.linalg.cg`, this stops then, and returns the iterate with the least residual.
-    """
-    first, eps = (target**2).sum(), jnp.finfo(target.dtype).eps
-
-    def goes_on(carry: Any) -> Scalar:
-        step, _, _, _, error, _, least = carry
-        return (step < steps) & (error > eps**1.25 * first) & (error < least / eps**0.5)
-
-    def improve(carry: Any) -> Any:
-        step, x, residual, direction, error, best, least = carry
-        product = times(direction)
-        size = error / (direction * product).sum()
-        x, residual = x + size * direction, residual - size * product
-        new = (residual**2).sum()
-        best, least = jnp.where(new < least, x, best), jnp.fmin(new, least)
-        return step + 1, x, residual, residual + new / error * direction, new, best, least
-
-    zeros = jnp.zeros_like(target)
-    return lax.while_loop(goes_on, improve, (0, zeros, target, target, first, zeros, first))[5]

@@ -1,7 +1,5 @@
 """Trains an SVM until its duality gap has closed, in one function that has a gradient."""
 
-import functools
-
 import jax
 import jax.numpy as jnp
 from jax import lax
@@ -13,6 +11,7 @@ from structjax.core._xla.promotion import lenient
 from structjax.core.learners.working_set import WorkingSet
 from structjax.core.packing.dataset import Dataset
 from structjax.core.training import epochs as passes
+from structjax.core.training import implicit
 from structjax.core.training.state import State, register_with_flax
 from structjax.core.training.trainer import Trainer
 
@@ -34,7 +33,8 @@ def svm_optimum(
 
     .. math:: \rho(y_i, y) - \langle w, \Phi(x_i, y_i) - \Phi(x_i, y) \rangle = \xi_i
 
-    The weights and the objective have a gradient by `C`, the kernel's arrays and the cost's.
+    The weights and the objective have a gradient by `C`, the kernel's arrays and the cost's. Where
+    the gap stays above 0.01, asking for it raises an error, or under `jit` or `vmap` gives NaN.
 
     Args:
         trainer: A trainer with an SVM as its learner.
@@ -64,20 +64,20 @@ def svm_optimum(
         raise TypeError(f"data must come from trainer.pack(x, y), got {type(data).__name__}")
     register_with_flax()
     tol, epochs = checks.positive("tol", tol, or_zero=True), checks.whole("epochs", epochs)
-    return _optimum(trainer, data, jax.random.key(0) if key is None else key, tol, epochs)
+    state = _optimum(trainer, data, jax.random.key(0) if key is None else key, tol, epochs)
+    implicit.check_near_optimum(trainer, state)
+    return state
 
 
 @jax.jit
 @lenient
 def _optimum(trainer: Trainer, data: Dataset, key: PRNGKeyArray, tol: Scalar, most: int) -> State:
-    solved = functools.partial(_solved, key=key, tol=lax.stop_gradient(tol), most=most)
-    return trainer.schedule.with_derivative(solved, trainer, data)[0]
+    state = _solved(*lax.stop_gradient((trainer, data, key, tol)), most)
+    return implicit.at_optimum(state, trainer, data)
 
 
-def _solved(
-    trainer: Trainer, data: Dataset, key: PRNGKeyArray, tol: Scalar, most: int
-) -> tuple[State, Scalar]:
-    """Returns the state once its gap is within `tol`, and how many epochs that took."""
+def _solved(trainer: Trainer, data: Dataset, key: PRNGKeyArray, tol: Scalar, most: int) -> State:
+    """Returns the state once its gap is within `tol`, or after the `most` epochs."""
 
     def is_open(carry: tuple[State, Scalar]) -> Scalar:
         run, number = carry
@@ -92,5 +92,5 @@ def _solved(
 
     with loops.style("plain"):
         start = passes.begin(trainer, None, data), jnp.asarray(0)
-        run, number = lax.while_loop(is_open, epoch, start)
-    return trainer.schedule.close(run.replace(scores=run.scores.close(data))), number
+        run, _ = lax.while_loop(is_open, epoch, start)
+    return trainer.schedule.close(run.replace(scores=run.scores.close(data)))

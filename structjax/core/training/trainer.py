@@ -16,7 +16,7 @@ from structjax.core.partial import Allowed, is_satisfiable
 from structjax.core.parts import Parts, Weights, changed, map_weights
 from structjax.core.protocols.learner import Learner, Memory, Visit
 from structjax.core.protocols.scorer import Scorer
-from structjax.core.protocols.structure import Structure
+from structjax.core.protocols.structure import Structure, explaining
 from structjax.core.pytrees import pytree, static
 from structjax.core.rows.inputs import Input, checked_matrix, example_rows, unwrapped
 from structjax.core.rows.protocol import Rows
@@ -91,7 +91,7 @@ class Trainer:
         """Returns the untrained state.
 
         Args:
-            x: One example's input, of which only the shape matters.
+            x: One example's input, for its shape. A kernel of your own also keeps its type.
             capacity: How many support rows a kernel scorer has room for. See `grow`.
             slots: How many examples there are, for an SVM's working sets or a gradient's penalty.
             context: That example's context, from which an SVM's working sets take their shape.
@@ -214,6 +214,11 @@ class Trainer:
         """
         structure = structure_at(self.structure, context)
         potentials = self.potentials(state, x, length)
+        if context is not None and checks.is_concrete((context, potentials.length)):
+            with explaining(structure):
+                self.structure.for_examples(
+                    HostContexts.of([context], np.array([potentials.length]))
+                )
         is_sound = self._has_same_kernels(state)
         if allowed is not None:
             is_possible = jax.jit(is_satisfiable)(
@@ -264,15 +269,18 @@ class Trainer:
             raise ValueError("x has no rows: there is nothing to train on")
         one_site = self.structure.layout.one_site
         lengths = validation.checked_lengths(lengths, matrix.shape[0], one_site=one_site)
-        if contexts := HostContexts.of(context, lengths):
-            self.structure.for_examples(contexts)
+        contexts = HostContexts.of(context, lengths)
         if partial := isinstance(y, Allowed):
             self.schedule.check_partial_gold()
-            y = validation.checked_masks(self.structure, y.mask, lengths, contexts)
-        elif contexts:
-            y = validation.checked_outputs(self.structure, y, lengths, contexts)
-        else:
-            y = self.structure.checked_outputs(y, lengths)
+        with explaining(self.structure):
+            if contexts:
+                self.structure.for_examples(contexts)
+            if partial:
+                y = validation.checked_masks(self.structure, y.mask, lengths, contexts)
+            elif contexts:
+                y = validation.checked_outputs(self.structure, y, lengths, contexts)
+            else:
+                y = self.structure.checked_outputs(y, lengths)
         weights = validation.checked_weights(sample_weight, len(lengths))
         repeat = self.schedule.repeats_heavy_examples
         data = dataset.pack(
@@ -376,7 +384,8 @@ class Trainer:
         layout, y = self.structure.layout, jnp.asarray(y).astype(jnp.int32)
         rows = self._rows(x, length := layout.length(y))
         if not layout.one_site and y.shape[:1] != (len(rows),):
-            raise ValueError(f"x has {len(rows)} rows, but y has shape {y.shape}")
+            with explaining(self.structure):
+                raise ValueError(f"x has {len(rows)} rows, but y has shape {y.shape}")
         return Checked(rows, layout.output(layout.by_site(y), length), length)
 
 

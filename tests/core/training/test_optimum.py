@@ -144,3 +144,41 @@ def test_only_an_svm_has_such_an_optimum():
     trainer = sj.trainer(sj.label_vector(1), sj.linear_scorer(), sj.pa1())
     with pytest.raises(ValueError, match="needs svm_hard, svm_l1 or svm_l2"):
         sj.svm_optimum(trainer, trainer.pack([[1.0]], [[1]]))
+
+
+@pytest.mark.slow
+def test_a_run_that_stops_far_from_the_optimum_has_no_gradient():
+    x, y = label_data(11, features=2)
+
+    def with_C(C):
+        return sj.trainer(sj.label_vector(3), sj.linear_scorer(), sj.svm_l1(C))
+
+    data = with_C(1.0).pack(x, y)
+
+    def by_train(C):
+        return sj.train(with_C(C), data, None)[0].scores.weights.current.sum()
+
+    def by_optimum(C):
+        return sj.svm_optimum(with_C(C), data, epochs=2).scores.weights.current.sum()
+
+    assert np.isfinite(by_train(100.0))
+    for weights in (by_train, by_optimum):
+        with pytest.raises(ValueError, match="stopped at a duality gap"):
+            jax.grad(weights)(100.0)
+    for derivative in (jax.grad, jax.jacfwd):
+        near, far = jax.vmap(derivative(by_train))(jnp.array([1e-3, 100.0]))
+        assert near == pytest.approx(by_train(1e-3) / 1e-3)  # All examples are at the bound.
+        assert np.isnan(far)
+
+
+def test_a_value_that_the_kernel_closes_over_is_refused():
+    def with_kernel(kernel):
+        return sj.trainer(sj.label_vector(1), sj.kernel_scorer(kernel), sj.svm_l1())
+
+    def primal(scale):
+        trainer = with_kernel(lambda a, b: scale * a @ b)
+        return sj.svm_optimum(trainer, data).objective.primal
+
+    data = with_kernel(jnp.dot).pack([[1.0]], [[1]])
+    with pytest.raises(TypeError, match="Partial"):
+        jax.eval_shape(jax.grad(primal), 1.0)
