@@ -185,7 +185,7 @@ def train(
 
     register_with_flax()
     state, info = _train(trainer, data, key, checks.whole("epochs", epochs))
-    implicit.check_near_optimum(trainer, state)
+    implicit.check_has_derivative(trainer, state)
     return state, info
 
 

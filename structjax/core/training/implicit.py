@@ -45,21 +45,32 @@ from structjax.core.training.state import State
 
 _Multipliers = Float[Array, "examples entries"]  # In the order of the packed data.
 _STEPS_PER_CONSTRAINT = 10  # Without rounding, conjugate gradients would need one at most.
-_WIDEST_GAP = 0.01  # Further from the optimum, other constraints are active, and signs go wrong.
+# Past either limit, the working sets misstate which constraints are active.
+_WIDEST_GAP, _MOST_MERGED = 0.01, 0.01
 
 
-def check_near_optimum(trainer: Any, state: State) -> None:
-    """Raises if the host sees that an SVM's state is being differentiated far from its optimum."""
+def check_has_derivative(trainer: Any, state: State) -> None:
+    """Raises if the host sees that an SVM's state is differentiated, and has no derivative."""
     if not isinstance(trainer.learner, WorkingSet) or checks.is_concrete(state.scores):
         return
-    assert state.objective is not None
-    gap = lax.stop_gradient(state.objective.gap)
+    gap, merged = _gap_and_merged_share(state)
     if checks.is_concrete(gap) and not gap <= _WIDEST_GAP:
         raise ValueError(
             f"the SVM stopped at a duality gap of {float(gap):.2g}, but the gradient is that of "
             f"its optimum, which needs a gap of {_WIDEST_GAP} at most: use svm_optimum with its "
             "default tol, raise epochs, or lower C"
         )
+    if checks.is_concrete(merged) and merged > _MOST_MERGED:
+        raise ValueError(
+            f"full working sets have merged {float(merged):.1%} of the SVM's multipliers, but the "
+            "gradient needs each constraint apart: raise the learner's capacity"
+        )
+
+
+def _gap_and_merged_share(state: Any) -> tuple[Scalar, Scalar]:
+    """Returns the duality gap, and the aggregates' share of all multipliers."""
+    gap, alpha = lax.stop_gradient((state.objective.gap, state.memories.examples[0]))
+    return gap, alpha[:, 0].sum() / jnp.where(alpha.any(), alpha.sum(), 1)
 
 
 @jax.custom_jvp
@@ -82,7 +93,8 @@ def _derivative(primals: Any, tangents: Any) -> tuple[State, State]:
     # Going through `at_optimum` again makes higher derivatives right.
     alpha = at_optimum(*primals).memories.examples[0][data.origins]  # type: ignore[union-attr]
     values, changes, rebuilt = _perturbed((trainer, data), tuple(tangents[1:]))
-    one_or_nan = jnp.where(fixed.objective.gap <= _WIDEST_GAP, 1, jnp.nan)
+    gap, merged = _gap_and_merged_share(fixed)
+    one_or_nan = jnp.where((gap <= _WIDEST_GAP) & (merged <= _MOST_MERGED), 1, jnp.nan)
     changes = [change * one_or_nan.astype(change.dtype) for change in changes]
     with loops.style("plain"):
         differences = _Differences.of(lax.stop_gradient(trainer), lax.stop_gradient(data), memories)

@@ -34,7 +34,8 @@ def svm_optimum(
     .. math:: \rho(y_i, y) - \langle w, \Phi(x_i, y_i) - \Phi(x_i, y) \rangle = \xi_i
 
     The weights and the objective have a gradient by `C`, the kernel's arrays and the cost's. Where
-    the gap stays above 0.01, asking for it raises an error, or under `jit` or `vmap` gives NaN.
+    the gap stays above 0.01, or full working sets have merged more than 1% of the multipliers,
+    asking for it raises an error, or under `jit` or `vmap` gives NaN.
 
     Args:
         trainer: A trainer with an SVM as its learner.
@@ -65,7 +66,7 @@ def svm_optimum(
     register_with_flax()
     tol, epochs = checks.positive("tol", tol, or_zero=True), checks.whole("epochs", epochs)
     state = _optimum(trainer, data, jax.random.key(0) if key is None else key, tol, epochs)
-    implicit.check_near_optimum(trainer, state)
+    implicit.check_has_derivative(trainer, state)
     return state
 
 

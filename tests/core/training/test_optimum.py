@@ -182,3 +182,18 @@ def test_a_value_that_the_kernel_closes_over_is_refused():
     data = with_kernel(jnp.dot).pack([[1.0]], [[1]])
     with pytest.raises(TypeError, match="Partial"):
         jax.eval_shape(jax.grad(primal), 1.0)
+
+
+@pytest.mark.slow
+def test_an_optimum_with_merged_constraints_has_no_gradient():
+    def with_C(C):
+        return sj.trainer(sj.label_vector(3), sj.linear_scorer(), sj.svm_l2(C, capacity=1))
+
+    data = with_C(1.0).pack(*label_data(11, features=2))
+
+    def norm(C):
+        return sj.svm_optimum(with_C(C), data, tol=5e-3).objective.squared_norm
+
+    with pytest.raises(ValueError, match="raise the learner's capacity"):
+        jax.grad(norm)(0.3)
+    assert np.isnan(jax.jit(jax.grad(norm))(0.3))
