@@ -101,8 +101,8 @@ def _tie_breaker(potentials: Parts, columns: int) -> Parts:
     sites = potentials.sites[:, :columns]
     is_tied = (abs(sites[:, :, None] - sites[:, None]) <= _TIED).sum(axis=2) > 1
     is_real = (jnp.arange(len(sites)) < potentials.length)[:, None]
-    noise = np.random.default_rng(0).normal(size=sites.shape)
-    noise = jnp.where(is_tied & is_real, noise, 0).astype(sites.dtype)
+    drawn = np.random.default_rng(0).normal(size=sites.shape)
+    noise = jnp.where(is_tied & is_real, drawn, 0).astype(sites.dtype)
     noise = jnp.pad(noise, ((0, 0), (0, potentials.sites.shape[1] - columns)))
     return Parts(noise, jnp.zeros_like(potentials.shared), potentials.length)
 
