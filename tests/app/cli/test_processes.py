@@ -95,7 +95,7 @@ def test_a_new_process_predicts_the_same_and_ends_cleanly_when_output_fails(fold
 def test_a_damaged_entry_of_the_compilation_cache_heals(folder):
     sj.SequenceTagger().fit(X, Y).save("m")
     environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(folder / "cache")}
-    words = [*COMMAND, "predict", "--data=ner.txt", "--model=m"]
+    words = [*COMMAND, "predict", "--data=ner.txt", "--model=m", "--nbest=2"]  # That needs JAX.
     first = subprocess.run(words, capture_output=True, env=environment)
     entry = next((folder / "cache").glob("*-cache"))
     entry.write_bytes(entry.read_bytes()[:100])
@@ -111,7 +111,7 @@ def test_jax_may_warn_that_it_fell_back_to_the_cpu(folder):
         "hardware_utils.has_visible_nvidia_gpu = lambda: True; main.main()"
     )
     environment = {name: value for name, value in os.environ.items() if name != "JAX_PLATFORMS"}
-    words = [sys.executable, "-c", program, "inspect", "--model=m"]
+    words = [sys.executable, "-c", program, "predict", "--data=ner.txt", "--model=m", "--nbest=2"]
     result = subprocess.run(words, capture_output=True, text=True, env=environment)
     if jax.default_backend() == "cpu":
         assert result.stderr.count("Falling back to cpu") == 1
