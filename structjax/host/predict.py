@@ -17,13 +17,13 @@ from jaxtyping import Array, Scalar
 from structjax.core import shapes
 from structjax.core._xla import loops, xla
 from structjax.core._xla.promotion import lenient
-from structjax.core.matrices import checked_lengths, checked_scores
+from structjax.core.matrices import HostMatrix, checked_lengths, checked_scores
 from structjax.core.packing.contexts import HostContexts, structure_at
 from structjax.core.packing.validation import checked_masks
 from structjax.core.parts import Parts
 from structjax.core.protocols.scorer import Scorer
 from structjax.core.protocols.structure import Ranked, Structure, explaining
-from structjax.core.rows.inputs import HostMatrix, checked_matrix, longest_row
+from structjax.core.rows.inputs import checked_matrix, longest_row
 from structjax.core.rows.protocol import Rows
 from structjax.core.training.state import State, check_complete
 from structjax.core.training.trainer import Trainer

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from structjax.core._xla import xla
-from structjax.core.rows.inputs import HostMatrix, matrix_rows
+from structjax.core.matrices import HostMatrix
+from structjax.core.rows.inputs import matrix_rows
 from structjax.core.rows.pairs import LEAST_TOKENS, Pairs
 from structjax.core.rows.protocol import Rows
 from structjax.core.rows.sparse import rounded_row_size

@@ -28,7 +28,7 @@ from structjax.app.tables.table_features import TableFeatures
 from structjax.app.text.embeddings.encoder import Encoder
 from structjax.core import shapes
 from structjax.core.learners.working_set import WorkingSet
-from structjax.core.rows.inputs import HostMatrix
+from structjax.core.matrices import HostMatrix
 from structjax.core.rows.pairs import Pairs
 from structjax.core.scorers.nystrom import MAX_LANDMARKS
 

@@ -7,7 +7,7 @@ seconds on compiling, which for a small table is many times the training itself.
 import numpy as np
 
 from structjax.app.scores.counts import f1
-from structjax.core.rows.inputs import HostMatrix
+from structjax.core.matrices import HostMatrix
 
 LEAST_ROWS = 150  # With fewer, a held-out third tells too little.
 _SAMPLE_SHARE, _SMALL_SAMPLE, _LARGE_SAMPLE = 1 / 8, 900, 3000

@@ -9,7 +9,6 @@ import numpy as np
 from jaxtyping import Array, Scalar
 
 from structjax.core import checks
-from structjax.core.matrices import checked_lengths, checked_weights  # noqa: F401
 from structjax.core.packing.contexts import HostContexts, structure_at
 from structjax.core.packing.dataset import padded_sizes
 from structjax.core.partial import is_satisfiable

@@ -135,8 +135,7 @@ def unwrapped(x: Any, *, as_given: bool) -> Any:
     if isinstance(x, Mapping) and not scipy.sparse.issparse(x):
         return {name: unwrapped(part, as_given=as_given) for name, part in x.items()}
     if isinstance(x, np.ndarray | np.generic | int | list | tuple) and checks.is_concrete(x):
-        x = np.asarray(x)
-        return _numbers(x, jnp.result_type(float), as_given) if is_integer(x) else x
+        return _with_safe_integers(np.asarray(x), as_given)
     return x
 
 
@@ -147,9 +146,11 @@ def _has_site_shape(x: Any, axes: int, as_given: bool) -> bool:
     return axes >= (0 if as_given else 1)
 
 
-def _numbers(x: np.ndarray, floats: np.dtype, as_given: bool) -> np.ndarray:
-    """Returns an array as `floats`, unless it holds integers that are wanted `as_given`."""
-    return narrowed(x) if as_given and is_integer(x) else x.astype(floats, copy=False)
+def _with_safe_integers(x: np.ndarray, as_given: bool) -> np.ndarray:
+    """Returns integers in JAX's type if they are wanted `as_given`, and otherwise as floats."""
+    if not is_integer(x):
+        return x
+    return narrowed(x) if as_given else x.astype(jnp.result_type(float))
 
 
 def matrix_rows(
@@ -252,8 +253,7 @@ def checked_matrix(x: Any, *, as_given: bool = False) -> HostMatrix:
     if isinstance(x, Sparse) or scipy.sparse.issparse(x):
         check_sites(x.shape, _has_site_shape(x, len(x.shape) - 1, as_given))
         return checked_floats(_to_scipy(x) if isinstance(x, Sparse) else x, dtype)
-    x = real_array(x, dtype)
-    x = _numbers(x, dtype, as_given) if is_integer(x) else x
+    x = _with_safe_integers(real_array(x, dtype), as_given)
     check_sites(x.shape, _has_site_shape(x, x.ndim - 1, as_given))
     check_finite(x)
     return x

@@ -7,9 +7,9 @@ import numpy as np
 from jaxtyping import Array, Shaped
 
 from structjax.core import shapes
+from structjax.core.matrices import HostMatrix
 from structjax.core.packing.dataset import BLOCK, Dataset
 from structjax.core.rows.dense import flattened
-from structjax.core.rows.inputs import HostMatrix
 
 _FREQUENT = 1 / 32  # Past this share of the rows, a feature is quicker to multiply as dense.
 

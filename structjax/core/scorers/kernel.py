@@ -8,12 +8,13 @@ from jaxtyping import Array, Float, Scalar
 
 from structjax.core import checks, shapes
 from structjax.core.kernels import Kernel, as_kernel
+from structjax.core.matrices import HostMatrix
 from structjax.core.packing.dataset import Dataset
 from structjax.core.parts import Layout, Parts, Weights
 from structjax.core.protocols.scorer import Scorer
 from structjax.core.protocols.sweep import Sweep
 from structjax.core.pytrees import pytree, static
-from structjax.core.rows.inputs import HostMatrix, check_like
+from structjax.core.rows.inputs import check_like
 from structjax.core.rows.protocol import Rows
 from structjax.core.scorers import budget
 from structjax.core.scorers.cached_sweep import CachedSweep

@@ -10,12 +10,13 @@ from jaxtyping import Array, Float, Scalar
 
 from structjax.core._xla import loops, xla
 from structjax.core._xla.promotion import lenient
+from structjax.core.matrices import HostMatrix
 from structjax.core.packing.dataset import BLOCK, Dataset
 from structjax.core.parts import Layout, Parts, Weights
 from structjax.core.protocols.scorer import Scorer
 from structjax.core.pytrees import pytree
 from structjax.core.rows.dense import flattened
-from structjax.core.rows.inputs import HostMatrix, check_width
+from structjax.core.rows.inputs import check_width
 from structjax.core.rows.pairs import Pairs
 from structjax.core.rows.protocol import Rows
 from structjax.core.scorers.per_view import ViewScorer

@@ -12,13 +12,13 @@ from jaxtyping import Array, Float, Scalar
 from structjax.core import checks
 from structjax.core._xla import loops, xla
 from structjax.core.kernels import RBF, Kernel, PowerSeries, as_kernel
+from structjax.core.matrices import HostMatrix
 from structjax.core.packing.dataset import Dataset
 from structjax.core.parts import Layout, Parts, Weights
 from structjax.core.protocols.scorer import Scorer
 from structjax.core.pytrees import pytree, static
 from structjax.core.rows import inputs
 from structjax.core.rows.dense import DenseRows
-from structjax.core.rows.inputs import HostMatrix
 from structjax.core.rows.protocol import Rows, dots_between, dots_within
 from structjax.core.scorers.expansion import Expansion, GroupKernels, split_groups
 from structjax.core.scorers.feature_sweep import FeatureSweep

@@ -9,12 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Scalar
 
+from structjax.core.matrices import HostMatrix
 from structjax.core.packing.dataset import Block, Dataset
 from structjax.core.parts import Layout, Parts, Weights
 from structjax.core.protocols.scorer import Scorer
 from structjax.core.protocols.sweep import Sweep
 from structjax.core.pytrees import pytree, under
-from structjax.core.rows.inputs import HostMatrix
 from structjax.core.rows.protocol import Rows, named_view
 from structjax.core.rows.views import ViewMatrices, Views
 

@@ -9,9 +9,10 @@ import numpy as np
 from jaxtyping import Array, Bool, Int, Scalar
 
 from structjax.core import shapes
+from structjax.core.matrices import HostMatrix
 from structjax.core.parts import Weights, changed
 from structjax.core.pytrees import pytree
-from structjax.core.rows.inputs import HostMatrix, matrix_rows, stacked
+from structjax.core.rows.inputs import matrix_rows, stacked
 from structjax.core.rows.protocol import Rows
 
 NO_SLOT = -1

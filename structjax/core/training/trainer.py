@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Int, Scalar
 
 from structjax.core import checks
+from structjax.core.matrices import checked_lengths, checked_weights
 from structjax.core.packing import dataset, validation
 from structjax.core.packing.contexts import HostContexts, as_arrays, structure_at
 from structjax.core.partial import Allowed, is_satisfiable
@@ -268,7 +269,7 @@ class Trainer:
         if not (matrix := checked_matrix(x, as_given=self.scorer.reads_inputs)).shape[0]:
             raise ValueError("x has no rows: there is nothing to train on")
         one_site = self.structure.layout.one_site
-        lengths = validation.checked_lengths(lengths, matrix.shape[0], one_site=one_site)
+        lengths = checked_lengths(lengths, matrix.shape[0], one_site=one_site)
         contexts = HostContexts.of(context, lengths)
         if partial := isinstance(y, Allowed):
             self.schedule.check_partial_gold()
@@ -281,7 +282,7 @@ class Trainer:
                 y = validation.checked_outputs(self.structure, y, lengths, contexts)
             else:
                 y = self.structure.checked_outputs(y, lengths)
-        weights = validation.checked_weights(sample_weight, len(lengths))
+        weights = checked_weights(sample_weight, len(lengths))
         repeat = self.schedule.repeats_heavy_examples
         data = dataset.pack(
             matrix, y, lengths, weights, contexts, shuffle=shuffle, repeat=repeat, rounded=rounded
