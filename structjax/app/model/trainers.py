@@ -1,10 +1,12 @@
 """Builds the trainer that a recipe describes."""
 
+import dataclasses
 import importlib
 from collections.abc import Callable
 from typing import Any
 
 from structjax.app.model.recipe import EMBEDDINGS, FEATURES, Recipe
+from structjax.app.model.resuming import resumes_format_3
 from structjax.app.options import ONLINE_LEARNERS, Options
 from structjax.app.protocols.task import Task
 from structjax.core import kernels
@@ -28,7 +30,8 @@ def trainer_of(recipe: Recipe, task: Task, num_sites: int = 0) -> Trainer:
     structure = task.structure(recipe.options)
     scorer = _scorer(recipe.options, recipe.kernel_scale, structure, recipe.kernel_bias)
     if (embedded := recipe.embedded) is not None:
-        of_embeddings = _scorer(embedded.options, embedded.kernel_scale, structure)
+        of_view = dataclasses.replace(embedded.options, checkpoint=recipe.options.checkpoint)
+        of_embeddings = _scorer(of_view, embedded.kernel_scale, structure)
         scorer = view_scorer({EMBEDDINGS: of_embeddings, FEATURES: scorer})
     return trainer(
         structure, scorer, _learner(recipe.options, num_sites), average=recipe.options.average
@@ -69,5 +72,6 @@ def _scorer(options: Options, scale: float, structure: Structure, bias: float = 
             chosen = [*transformed_kernels(degree, offset=offset, order=groups, scale=scale)]
     if count := options.landmarks:
         has_features = count <= MOST_FOR_FEATURES or options.learner not in ONLINE_LEARNERS
+        has_features = has_features or resumes_format_3(options)  # That run began with them.
         return (nystrom_scorer if has_features else landmark_scorer)(chosen, count)
     return kernel_scorer(*chosen, budget=options.budget)

@@ -261,3 +261,18 @@ def test_a_crf_tags_and_is_sure_of_what_it_has_learned():
     assert tagger.predict_marginals_single(x[0])[0]["B-PER"] > 0.9
     with pytest.raises(ValueError, match="needs an online learner"):
         tagger.partial_fit(x, y)
+
+
+def test_an_older_checkpoint_with_many_landmarks_resumes_on_their_features(tmp_path, monkeypatch):
+    x, y = samples.table()
+
+    def fitted(epochs, **options):
+        model = sj.LabelVectorClassifier(kernel="rbf", landmarks=16, epochs=epochs, **options)
+        return model.fit(x, y).model_.learned.weights
+
+    unbroken = fitted(2)
+    with monkeypatch.context() as earlier:
+        earlier.setattr(resuming, "GROWTH_MARK", "another mark")
+        fitted(1, checkpoint=tmp_path / "run")
+    monkeypatch.setattr(trainers, "MOST_FOR_FEATURES", 8)
+    np.testing.assert_allclose(fitted(2, checkpoint=tmp_path / "run"), unbroken, atol=1e-4)
